@@ -1,25 +1,115 @@
 // Package price turns a model, its token counts and a date into a cost.
+//
+// A nil [*Table] holds the list prices of [Source] as of [Date]. [New] and
+// [Load] put your own prices in front of them. A model that neither knows is
+// unpriced: it never costs $0 and never takes the rate of a similar name.
 package price
 
-import "time"
+//go:generate node generate.mjs
+
+import (
+	"strings"
+	"sync"
+	"time"
+)
 
 // Call is one model call to be priced.
 type Call struct {
-	Provider, Model, ServiceTier string
-	Time                         time.Time
+	// Provider is who served the call, in any usual spelling: "bedrock" or
+	// "aws.bedrock". If it is empty, the model's maker is assumed.
+	Provider string
+	// Model may be a dated snapshot and may have a provider's prefix.
+	Model string
+	// ServiceTier is a word such as "priority", "flex" or "batch". Empty means
+	// the standard tier.
+	ServiceTier string
+	// Time is when the call was made. Zero means now.
+	Time time.Time
 
-	InputTokens, OutputTokens, CacheReadTokens, CacheWriteTokens, CacheWrite1hTokens, InputAudioTokens, OutputAudioTokens, WebSearches int64
+	InputTokens        int64 // all input, including cache reads, cache writes and audio
+	OutputTokens       int64 // all output, including reasoning and audio
+	CacheReadTokens    int64
+	CacheWriteTokens   int64 // all cache writes, including those kept for an hour
+	CacheWrite1hTokens int64
+	InputAudioTokens   int64
+	OutputAudioTokens  int64
+	WebSearches        int64
 }
 
 // Quote is the cost of a call.
 type Quote struct {
-	USD         float64
-	Custom      bool
+	USD float64
+	// Custom is true if the rates came from [New] or [Load].
+	Custom bool
+	// Approximate is true if the invoice may differ: something the call used has
+	// no rate, its counts contradict each other, or its host has no price list
+	// and the maker's stood in.
 	Approximate bool
 }
 
-// Table holds prices.
-type Table struct{}
+// Table holds prices. It is immutable and safe for concurrent use. A nil *Table
+// is the built-in table.
+type Table struct {
+	custom map[modelKey][]row
 
-// Cost prices a call.
-func (t *Table) Cost(c Call) (q Quote, ok bool) { return Quote{}, false }
+	mu   sync.RWMutex
+	seen map[modelKey]*match
+}
+
+type modelKey struct{ provider, model string }
+
+// match is all that a provider and a model's name resolve to.
+type match struct {
+	custom, builtin []row
+	assumed         bool // builtin is the maker's price, not the provider's
+}
+
+// Names come from outside, so the memory spent on remembering them is bounded.
+const (
+	maxSeen    = 4096
+	maxNameLen = 512
+)
+
+var builtinTable = sync.OnceValue(func() *Table { return &Table{} })
+
+// Cost prices a call. It reports false if the model has no price.
+func (t *Table) Cost(c Call) (q Quote, ok bool) {
+	if len(c.Provider) > maxNameLen || len(c.Model) > maxNameLen {
+		return Quote{}, false
+	}
+	if t == nil {
+		t = builtinTable()
+	}
+	if c.Time.IsZero() {
+		c.Time = time.Now()
+	}
+	m := t.match(modelKey{c.Provider, c.Model})
+	if q, ok = quote(m.custom, &c); ok {
+		q.Custom = true
+	} else if q, ok = quote(m.builtin, &c); ok {
+		q.Approximate = q.Approximate || m.assumed
+	}
+	return q, ok
+}
+
+func (t *Table) match(k modelKey) *match {
+	t.mu.RLock()
+	m := t.seen[k]
+	t.mu.RUnlock()
+	if m != nil {
+		return m
+	}
+
+	provider, model := providerID(k.provider), normal(k.model)
+	m = &match{custom: t.findCustom(provider, model)}
+	m.builtin, m.assumed = findBuiltin(provider, model)
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.seen == nil || len(t.seen) >= maxSeen {
+		t.seen = map[modelKey]*match{}
+	}
+	// A name may be a slice of a large response, which the key must not pin.
+	t.seen[modelKey{strings.Clone(k.provider), strings.Clone(k.model)}] = m
+	return m
+}
