@@ -96,6 +96,9 @@ try {
   for (const provider of providers) {
     for (const model of provider.models) {
       const all = new Set(names(model.match).map((n) => n.toLowerCase()));
+      // A "contains" may hold only the end of the model's real name.
+      const id = model.id.toLowerCase();
+      if ([...all].some((n) => id.endsWith('-' + n.replace('*', '')))) all.add(id);
       const list = [...all].filter((n) => !all.has(n + '*'));
       assert(!list.some((n) => /[\t,]/.test(n)), `${model.id} has a separator in its name`);
       const r = modelRows(model);

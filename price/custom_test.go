@@ -1,0 +1,106 @@
+package price_test
+
+import (
+	"fmt"
+	"log"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mcpd-go/mcpd/price"
+)
+
+func ExampleNew() {
+	prices, err := price.New(price.Model{
+		Name:  "acme-large",
+		Rates: price.Rates{Input: 2, Output: 10, CacheRead: new(0.20)},
+		Tiers: map[string]float64{"priority": 2},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(prices.Cost(price.Call{Model: "acme-large", InputTokens: 1000, OutputTokens: 100}))
+	fmt.Println(prices.Cost(price.Call{Model: "acme-large-nano", InputTokens: 1000, OutputTokens: 100}))
+	// Output:
+	// {0.003 true false} true
+	// {0 false false} false
+}
+
+func load(t *testing.T, text string) (*price.Table, error) {
+	path := filepath.Join(t.TempDir(), "prices.json")
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	return price.Load(path)
+}
+
+const file = `[
+  {"name": "gpt-4o", "from": "2026-06-01", "above": 5000, "input": 1.5, "output": 6},
+  {"name": "gpt-4o", "from": "2026-06-01", "input": 1, "output": 4, "cache_read": 0},
+  {"name": "gpt-4o", "provider": "azure.ai.openai", "from": "2026-06-01T00:00:00Z", "input": 3, "output": 4}
+]
+`
+
+func TestLoad(t *testing.T) {
+	for _, text := range []string{file, "\ufeff\r\n" + strings.ReplaceAll(file, "\n", "\r\n")} {
+		table, err := load(t, text)
+		require.NoError(t, err)
+		for _, tc := range []struct {
+			call price.Call
+			want price.Quote
+		}{
+			{price.Call{InputTokens: 1000, Time: noon}, price.Quote{USD: 0.001, Custom: true}},
+			{price.Call{InputTokens: 1000, CacheReadTokens: 1000, Time: noon}, price.Quote{Custom: true}},
+			{price.Call{InputTokens: 10000, Time: noon}, price.Quote{USD: 0.015, Custom: true}},
+			{price.Call{InputTokens: 1000, Time: noon, Provider: "azure"}, price.Quote{USD: 0.003, Custom: true}},
+			{price.Call{InputTokens: 1000, Time: noon.AddDate(-1, 0, 0)}, price.Quote{USD: 0.0025}},
+		} {
+			tc.call.Model = "gpt-4o-2024-08-06"
+			q, ok := table.Cost(tc.call)
+			assert.True(t, ok)
+			assert.Equal(t, tc.want, q, tc.call)
+		}
+	}
+}
+
+func TestLoadNamesTheFault(t *testing.T) {
+	for text, want := range map[string]string{
+		``:                              "want a JSON list",
+		`{"m": {"input": 1}}`:           "want a JSON list",
+		"[\n{\"name\": \"m\",}]":        "line 2",
+		`[] []`:                         "text follows",
+		`[{"name": "m", "inptu": 1}]`:   `"inptu"`,
+		`[{"name": "m", "output": 1}]`:  `no "input"`,
+		`[{"name": "m", "input": "1"}]`: "input",
+		`[{"name": "m", "input": -1}]`:  "-1",
+		`[{"input": 1}]`:                "name is empty",
+		`[{"name": "m*", "input": 1}]`:  "wildcard",
+		`[{"name": "m", "input": 1, "from": "01/02/2026"}]`:      "01/02/2026",
+		`[{"name": "m", "input": 1, "tiers": {"flex": 0}}]`:      `"flex"`,
+		`[{"name": "m", "input": 1}, {"name": "M", "input": 2}]`: "two prices",
+	} {
+		_, err := load(t, text)
+		assert.ErrorContains(t, err, want, text)
+		assert.ErrorContains(t, err, "prices.json")
+	}
+	_, err := price.Load(filepath.Join(t.TempDir(), "none.json"))
+	assert.ErrorIs(t, err, os.ErrNotExist)
+}
+
+func TestNewRefusesNaN(t *testing.T) {
+	_, err := price.New(price.Model{Name: "m", Rates: price.Rates{CacheRead: new(math.NaN())}})
+	assert.ErrorContains(t, err, "NaN")
+}
+
+func TestTableIgnoresLaterEdits(t *testing.T) {
+	read := 1.0
+	table, err := price.New(price.Model{Name: "m", Rates: price.Rates{CacheRead: &read}})
+	require.NoError(t, err)
+	read = 9
+	q, _ := table.Cost(price.Call{Model: "m", InputTokens: 1e6, CacheReadTokens: 1e6, Time: time.Now()})
+	assert.InDelta(t, 1, q.USD, 1e-12)
+}
