@@ -1,0 +1,134 @@
+// Package tape reads JSON in one pass, and then answers look-ups without going
+// back over the text.
+//
+// A model request is mostly long strings, five or six levels deep. Path-based
+// readers scan those strings again at each level, and encoding/json steps
+// through them a byte at a time; either would add several times as much to a
+// call. Here a string is skipped with one search and decoded only if it is used.
+package tape
+
+import "strings"
+
+const maxDepth = 512
+
+// node is one value or key. Its descendants follow it, up to next.
+type node struct{ start, end, next int32 }
+
+// Doc is a parsed text. It can be used again, which invalidates its Values but
+// not the strings taken from them.
+type Doc struct {
+	text  string
+	nodes []node
+}
+
+// Parse reads one JSON value of under 2 GiB. It checks the structure, but not
+// the spelling of numbers and strings. The Value does not exist if that fails.
+func (d *Doc) Parse(text string) Value {
+	d.text, d.nodes = text, d.nodes[:0]
+	if end := d.value(d.space(0), 0); end < 0 || d.space(end) != len(text) {
+		return Value{}
+	}
+	return Value{d, 0}
+}
+
+func (d *Doc) space(i int) int {
+	for i < len(d.text) && d.text[i] <= ' ' {
+		i++
+	}
+	return i
+}
+
+func (d *Doc) at(i int, c byte) bool { return i < len(d.text) && d.text[i] == c }
+
+// value reads the value at i and returns its end, or -1.
+func (d *Doc) value(i, depth int) int {
+	if i >= len(d.text) || depth > maxDepth {
+		return -1
+	}
+	n, end := len(d.nodes), -1
+	d.nodes = append(d.nodes, node{start: int32(i)})
+	switch rest := d.text[i:]; rest[0] {
+	case '"':
+		end = stringEnd(d.text, i+1)
+	case '{':
+		end = d.members(i+1, '}', depth)
+	case '[':
+		end = d.members(i+1, ']', depth)
+	case 't', 'f', 'n':
+		for _, word := range [...]string{"null", "true", "false"} {
+			if strings.HasPrefix(rest, word) {
+				end = i + len(word)
+				break
+			}
+		}
+	default:
+		end = numberEnd(d.text, i)
+	}
+	d.nodes[n].end, d.nodes[n].next = int32(end), int32(len(d.nodes))
+	return end
+}
+
+func (d *Doc) members(i int, closer byte, depth int) int {
+	if i = d.space(i); d.at(i, closer) {
+		return i + 1
+	}
+	for {
+		if closer == '}' {
+			if !d.at(i, '"') {
+				return -1
+			}
+			end := stringEnd(d.text, i+1)
+			if end < 0 {
+				return -1
+			}
+			d.nodes = append(d.nodes, node{int32(i), int32(end), int32(len(d.nodes) + 1)})
+			if i = d.space(end); !d.at(i, ':') {
+				return -1
+			}
+			i = d.space(i + 1)
+		}
+		// Numbers in arrays get no nodes: they are vectors, by the million.
+		if end := numberEnd(d.text, i); end >= 0 && closer == ']' {
+			i = end
+		} else if i = d.value(i, depth+1); i < 0 {
+			return -1
+		}
+		if i = d.space(i); d.at(i, closer) {
+			return i + 1
+		}
+		if !d.at(i, ',') {
+			return -1
+		}
+		i = d.space(i + 1)
+	}
+}
+
+// stringEnd finds the end of the string whose content starts at i, or -1.
+func stringEnd(s string, i int) int {
+	for {
+		n := strings.IndexByte(s[i:], '"')
+		if n < 0 {
+			return -1
+		}
+		i += n
+		slashes := 0
+		for s[i-1-slashes] == '\\' {
+			slashes++
+		}
+		if i++; slashes%2 == 0 {
+			return i
+		}
+	}
+}
+
+func numberEnd(s string, i int) int {
+	if i >= len(s) || s[i] != '-' && s[i]-'0' > 9 {
+		return -1
+	}
+	for i++; i < len(s); i++ {
+		if c := s[i]; c-'0' > 9 && c != '.' && c != '-' && c != '+' && c != 'e' && c != 'E' {
+			break
+		}
+	}
+	return i
+}
