@@ -1,0 +1,103 @@
+package mcpd
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/mcpd-go/mcpd/internal/lenient"
+)
+
+// An Attr is a key and a value. The recorder accepts any value. In the records
+// that sinks receive it is a string, bool, int64, float64 or [RawJSON].
+type Attr struct {
+	Key   string
+	Value any
+}
+
+// Attrs is a list of attributes. It marshals as a JSON object, in order.
+type Attrs []Attr
+
+// Get returns the value of key, or nil.
+func (a Attrs) Get(key string) any {
+	for _, attr := range slices.Backward(a) {
+		if attr.Key == key {
+			return attr.Value
+		}
+	}
+	return nil
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (a Attrs) MarshalJSON() ([]byte, error) {
+	buf := []byte{'{'}
+	for i, attr := range a {
+		if i > 0 {
+			buf = append(buf, ',')
+		}
+		buf = append(append(buf, lenient.Marshal(attr.Key)...), ':')
+		value := lenient.Marshal(attr.Value)
+		buf = append(buf, value...)
+		// A whole float64 must not come back as an int64.
+		if _, ok := attr.Value.(float64); ok && !bytes.ContainsAny(value, `.e"`) {
+			buf = append(buf, ".0"...)
+		}
+	}
+	return append(buf, '}'), nil
+}
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (a *Attrs) UnmarshalJSON(data []byte) error {
+	*a = nil
+	dec := json.NewDecoder(bytes.NewReader(data))
+	first, err := dec.Token()
+	if err != nil || first == nil {
+		return err
+	}
+	if first != json.Delim('{') {
+		return fmt.Errorf("mcpd: %w attributes: want a JSON object", ErrInvalid)
+	}
+	for dec.More() {
+		key, err := dec.Token()
+		if err != nil {
+			return err
+		}
+		var raw RawJSON
+		if err := dec.Decode(&raw); err != nil {
+			return err
+		}
+		*a = append(*a, Attr{fmt.Sprint(key), raw.value()})
+	}
+	return nil
+}
+
+// value returns a scalar as its Go value, and anything else as it is.
+func (j RawJSON) value() any {
+	if j == "" {
+		return RawJSON("null")
+	}
+	switch s := string(j); {
+	case s == "true" || s == "false":
+		return s == "true"
+	case s[0] == '"':
+		var text string
+		if json.Unmarshal([]byte(s), &text) == nil {
+			return text
+		}
+	case s[0] == '-' || '0' <= s[0] && s[0] <= '9':
+		if n, err := strconv.ParseInt(s, 10, 64); err == nil {
+			return n
+		} else if !bytes.ContainsAny([]byte(s), ".eE") {
+			break // too large for an int64, and a float64 would round it
+		}
+		if f, err := strconv.ParseFloat(s, 64); err == nil && finite(f) {
+			return f
+		}
+	}
+	return j
+}
+
+func finite(f float64) bool { return !math.IsNaN(f) && !math.IsInf(f, 0) }

@@ -1,0 +1,151 @@
+package mcpd
+
+import (
+	"context"
+	"iter"
+	"slices"
+)
+
+// A Sink keeps records, or sends them elsewhere.
+//
+// A sink that holds records back may also have a method
+// Flush(context.Context) error, which [Recorder.Flush] and [Recorder.Close]
+// call, possibly during a Write.
+type Sink interface {
+	// Write returns nil once the batch is kept. It may hold the batch but not
+	// change it, and must return when the context ends. A recorder makes one
+	// call at a time, and may write a record more than once.
+	//
+	// After an error the batch is tried again, with two exceptions. An error
+	// that wraps [ErrInvalid], or a panic, blames some record: the batch is
+	// split until that record alone is lost. A [*LossError] says that the sink
+	// has dealt with the batch and given up on so many records.
+	Write(context.Context, Batch) error
+}
+
+// A Batch is a set of records of the six signals, in no particular order.
+type Batch struct {
+	Spans    []SpanRecord `json:"spans,omitempty"`
+	Logs     []Log        `json:"logs,omitempty"`
+	Metrics  []Metric     `json:"metrics,omitempty"`
+	Scores   []Score      `json:"scores,omitempty"`
+	Feedback []Feedback   `json:"feedback,omitempty"`
+	Notes    []Note       `json:"notes,omitempty"`
+}
+
+// A Signal is one of the six types of record.
+type Signal string
+
+// The signals.
+const (
+	SignalSpan     Signal = "span"
+	SignalLog      Signal = "log"
+	SignalMetric   Signal = "metric"
+	SignalScore    Signal = "score"
+	SignalFeedback Signal = "feedback"
+	SignalNote     Signal = "note"
+)
+
+// Len returns the number of records.
+func (b *Batch) Len() int {
+	return len(b.Spans) + len(b.Logs) + len(b.Metrics) + len(b.Scores) + len(b.Feedback) + len(b.Notes)
+}
+
+// Append adds the records of c to b.
+func (b *Batch) Append(c Batch) {
+	b.Spans = append(b.Spans, c.Spans...)
+	b.Logs = append(b.Logs, c.Logs...)
+	b.Metrics = append(b.Metrics, c.Metrics...)
+	b.Scores = append(b.Scores, c.Scores...)
+	b.Feedback = append(b.Feedback, c.Feedback...)
+	b.Notes = append(b.Notes, c.Notes...)
+}
+
+// Split returns the first n records and the rest. Both share b's memory.
+func (b *Batch) Split(n int) (head, tail Batch) {
+	head.Spans, tail.Spans = cut(b.Spans, &n)
+	head.Logs, tail.Logs = cut(b.Logs, &n)
+	head.Metrics, tail.Metrics = cut(b.Metrics, &n)
+	head.Scores, tail.Scores = cut(b.Scores, &n)
+	head.Feedback, tail.Feedback = cut(b.Feedback, &n)
+	head.Notes, tail.Notes = cut(b.Notes, &n)
+	return head, tail
+}
+
+func cut[T any](s []T, n *int) (head, tail []T) {
+	k := max(0, min(*n, len(s)))
+	*n -= k
+	return s[:k:k], slices.Clip(s[k:])
+}
+
+// Headers yields the header of every record that is not a span.
+func (b *Batch) Headers() iter.Seq[*Header] {
+	return func(yield func(*Header) bool) {
+		_ = yieldHeaders(b.Logs, yield) && yieldHeaders(b.Metrics, yield) && yieldHeaders(b.Scores, yield) &&
+			yieldHeaders(b.Feedback, yield) && yieldHeaders(b.Notes, yield)
+	}
+}
+
+func (h *Header) header() *Header { return h }
+
+func yieldHeaders[T any, P interface {
+	*T
+	header() *Header
+}](records []T, yield func(*Header) bool) bool {
+	for i := range records {
+		if !yield(P(&records[i]).header()) {
+			return false
+		}
+	}
+	return true
+}
+
+// finished counts the records that will not be written again.
+func (b *Batch) finished() int {
+	n := b.Len()
+	for i := range b.Spans {
+		if b.Spans[i].Open() {
+			n--
+		}
+	}
+	return n
+}
+
+// capture returns a copy of b that shares nothing mutable with it.
+func (b *Batch) capture() (c Batch) {
+	c.Append(*b)
+	for i := range c.Spans {
+		c.Spans[i].capture()
+	}
+	for i := range c.Logs {
+		c.Logs[i].Attributes = c.Logs[i].Attributes.capture()
+	}
+	for i := range c.Metrics {
+		m := &c.Metrics[i]
+		m.Attributes = m.Attributes.capture()
+		if d := clonePointer(m.Distribution); d != nil {
+			d.Min, d.Max = clonePointer(d.Min), clonePointer(d.Max)
+			d.Bounds, d.Counts = slices.Clone(d.Bounds), slices.Clone(d.Counts)
+			m.Distribution = d
+		}
+	}
+	return c
+}
+
+// capture replaces what s shares with its maker by copies.
+func (s *SpanRecord) capture() {
+	s.Tags, s.Tools, s.Links = slices.Clone(s.Tags), slices.Clone(s.Tools), slices.Clone(s.Links)
+	s.Input.Messages, s.Output.Messages = cloneMessages(s.Input.Messages), cloneMessages(s.Output.Messages)
+	s.Attributes, s.Parameters = s.Attributes.capture(), s.Parameters.capture()
+	s.Error, s.Usage, s.CostUSD = clonePointer(s.Error), clonePointer(s.Usage), clonePointer(s.CostUSD)
+	for i := range s.Links {
+		s.Links[i].Attributes = s.Links[i].Attributes.capture()
+	}
+}
+
+func clonePointer[T any](p *T) *T {
+	if p == nil {
+		return nil
+	}
+	return new(*p)
+}

@@ -1,0 +1,73 @@
+package mcpd
+
+import "github.com/mcpd-go/mcpd/price"
+
+// maxCount and maxCost keep any sum of usage or cost from overflowing.
+const (
+	maxCount = 1 << 40
+	maxCost  = 1e12
+)
+
+// bill checks a span's usage and cost, and prices it if it has no cost yet.
+func (c *pass) bill(s *SpanRecord) {
+	if u := s.Usage; u != nil {
+		for _, n := range [...]int64{
+			u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens, u.ReasoningTokens,
+			u.CacheWrite1hTokens, u.InputAudioTokens, u.OutputAudioTokens, u.WebSearches,
+		} {
+			if n < 0 || n > maxCount {
+				c.mend(s, "usage count %d; recorded as unmetered", n)
+				s.Usage = nil
+				break
+			}
+		}
+	}
+	if cost := s.CostUSD; cost != nil && (!finite(*cost) || *cost < 0 || *cost > maxCost) {
+		c.mend(s, "cost %v; ignored", *cost)
+		s.CostUSD = nil
+	}
+	switch {
+	case s.CostUSD == nil:
+		setPrice(s, c.opts.Prices)
+	case s.CostSource != CostTable && s.CostSource != CostCustom:
+		s.CostSource = CostReported
+	}
+}
+
+func setPrice(s *SpanRecord, prices *price.Table) {
+	s.CostUSD, s.CostSource, s.CostApproximate = nil, "", false
+	u := s.Usage
+	if u == nil || s.Model == "" {
+		return
+	}
+	quote, ok := prices.Cost(price.Call{
+		Provider: s.Provider, Model: s.Model, ServiceTier: s.ServiceTier, Time: s.Start,
+		InputTokens: u.InputTokens, OutputTokens: u.OutputTokens,
+		CacheReadTokens: u.CacheReadTokens, CacheWriteTokens: u.CacheWriteTokens, CacheWrite1hTokens: u.CacheWrite1hTokens,
+		InputAudioTokens: u.InputAudioTokens, OutputAudioTokens: u.OutputAudioTokens, WebSearches: u.WebSearches,
+	})
+	if !ok {
+		return
+	}
+	s.CostUSD, s.CostSource, s.CostApproximate = new(quote.USD), CostTable, quote.Approximate
+	if quote.Custom {
+		s.CostSource = CostCustom
+	}
+}
+
+// Reprice prices s with the recorder's table. If that changes its cost, Reprice
+// makes s the next revision, ready for Ingest, and reports true. It leaves alone
+// open spans, reported costs and models that the table does not know.
+func (r *Recorder) Reprice(s *SpanRecord) bool {
+	if s.Open() || s.CostSource == CostReported {
+		return false
+	}
+	next := *s
+	setPrice(&next, r.opts.Prices)
+	if next.CostUSD == nil || s.CostUSD != nil && *s.CostUSD == *next.CostUSD && s.CostApproximate == next.CostApproximate {
+		return false
+	}
+	*s = next
+	s.Revision++
+	return true
+}

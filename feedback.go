@@ -1,0 +1,98 @@
+package mcpd
+
+import (
+	"context"
+	"errors"
+	"strings"
+)
+
+// A FeedbackKind says what form a person's feedback takes.
+type FeedbackKind string
+
+// The kinds of feedback.
+const (
+	FeedbackThumbs     FeedbackKind = "thumbs"     // Value is 1 for up and -1 for down
+	FeedbackRating     FeedbackKind = "rating"     // Value, on Scale
+	FeedbackCorrection FeedbackKind = "correction" // Text is what the answer should have been
+	FeedbackTag        FeedbackKind = "tag"        // Text is the label
+	FeedbackComment    FeedbackKind = "comment"    // Text
+)
+
+// Valid reports whether k is one of the five kinds.
+func (k FeedbackKind) Valid() bool {
+	return k == FeedbackThumbs || k == FeedbackRating || k == FeedbackCorrection || k == FeedbackTag || k == FeedbackComment
+}
+
+// Feedback is a person's judgement of a span or a trace. It is never averaged
+// with scores.
+type Feedback struct {
+	Header
+	Kind   FeedbackKind `json:"kind"`
+	Value  float64      `json:"value"`
+	Scale  Scale        `json:"scale,omitzero"`
+	Text   string       `json:"text,omitempty"`
+	Author string       `json:"author,omitempty"`
+}
+
+// ThumbsUp returns approval.
+func ThumbsUp() Feedback { return Feedback{Kind: FeedbackThumbs, Value: 1} }
+
+// ThumbsDown returns disapproval.
+func ThumbsDown() Feedback { return Feedback{Kind: FeedbackThumbs, Value: -1} }
+
+// Rating returns a rating, such as Rating(4, Between(1, 5)).
+func Rating(value float64, s Scale) Feedback {
+	return Feedback{Kind: FeedbackRating, Value: value, Scale: s}
+}
+
+// Correction returns what the answer should have been.
+func Correction(text string) Feedback { return Feedback{Kind: FeedbackCorrection, Text: text} }
+
+// TagFeedback returns a label, such as "hallucination".
+func TagFeedback(label string) Feedback { return Feedback{Kind: FeedbackTag, Text: label} }
+
+// Comment returns a remark in free text.
+func Comment(text string) Feedback { return Feedback{Kind: FeedbackComment, Text: text} }
+
+// By returns f with its author set.
+func (f Feedback) By(author string) Feedback {
+	f.Author = author
+	return f
+}
+
+func (f *Feedback) check() error {
+	switch {
+	case !f.Kind.Valid():
+		return errors.New("kind must be thumbs, rating, correction, tag or comment")
+	case f.Kind == FeedbackRating:
+		return f.Scale.check(f.Value)
+	case f.Scale != Scale{}:
+		return errors.New("only a rating has a scale")
+	case f.Kind == FeedbackThumbs:
+		if f.Value != 1 && f.Value != -1 {
+			return errors.New("the value of thumbs must be 1 or -1")
+		}
+	case f.Value != 0:
+		return errors.New("only thumbs and ratings have a value")
+	case strings.TrimSpace(f.Text) == "":
+		return errEmpty("text")
+	}
+	return nil
+}
+
+// Feedback records feedback on the span, even one that has ended.
+func (s *Span) Feedback(f Feedback) error {
+	if err := f.check(); err != nil {
+		return s.refuse(SignalFeedback, err)
+	}
+	if s.stamp(&f.Header) {
+		s.scope.rec.enqueue(Batch{Feedback: []Feedback{f}}, true)
+	}
+	return nil
+}
+
+// Feedback records feedback on any span or trace, and returns once it is kept.
+func (r *Recorder) Feedback(ctx context.Context, t Target, f Feedback) error {
+	f.aim(t)
+	return r.Ingest(ctx, Batch{Feedback: []Feedback{f}})
+}

@@ -1,0 +1,224 @@
+package mcpd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Ingest passes finished records from outside through the pipeline, and returns
+// once every sink has kept them. It fails rather than sheds, and it is safe to
+// send a batch again.
+//
+// If some records are invalid it keeps the others and returns a
+// [*RefusedError]. Any other error means that some sink may not have the batch.
+func (r *Recorder) Ingest(ctx context.Context, b Batch) error {
+	if r == nil {
+		return fmt.Errorf("mcpd: %w recorder: it is nil", ErrInvalid)
+	}
+	if ctx.Value(writingKey{}) == r {
+		return fmt.Errorf("mcpd: %w context: a sink cannot write to its own recorder", ErrInvalid)
+	}
+	b = b.capture()
+	mended, refused := r.pipeline.clean(&b)
+	r.report(mended...)
+	if refused != nil {
+		r.refused.Add(int64(len(refused.Refusals)))
+	}
+	if err := r.keep(ctx, newJob(b)); err != nil {
+		return r.redactError(err)
+	}
+	if refused != nil {
+		return r.redactError(refused)
+	}
+	return nil
+}
+
+// keep queues j for each sink that has room, so that a dead sink does not cost
+// the others anything, and waits for them.
+func (r *Recorder) keep(ctx context.Context, j job) error {
+	var shed []error
+	defer func() { r.report(shed...) }()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.crowded() {
+		r.awaitRoom(ctx)
+	}
+	switch {
+	case r.closed:
+		return fmt.Errorf("mcpd: %w", ErrClosed)
+	case ctx.Err() != nil:
+		return fmt.Errorf("mcpd: %w", ctx.Err())
+	case j.batch.Len() == 0:
+		return nil
+	}
+	r.recorded += int64(j.finished)
+	errs := make([]error, len(r.outlets))
+	receipts, seqs := make([]receipt, len(r.outlets)), make([]uint64, len(r.outlets))
+	for i, o := range r.outlets {
+		if o.crowded() && len(o.jobs) > 0 {
+			o.turnedAway += int64(j.finished)
+			errs[i] = o.wrap(o.busyError())
+			continue
+		}
+		j.receipt = &receipts[i]
+		shed = append(shed, o.push(j))
+		seqs[i] = o.seq
+	}
+	for i, o := range r.outlets {
+		if errs[i] == nil {
+			errs[i] = errors.Join(o.await(ctx, seqs[i]), receipts[i].err)
+			receipts[i].abandoned = true
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// await waits until the sink has dealt with every job up to seq, for as long as
+// it makes progress. r.mu is held.
+func (o *outlet) await(ctx context.Context, seq uint64) error {
+	r := o.rec
+	patience := time.NewTimer(r.opts.WriteTimeout)
+	defer patience.Stop()
+	for writes := o.writes; !o.reached(seq); {
+		switch {
+		case r.awaitChange(ctx, patience.C) || o.reached(seq):
+		case ctx.Err() != nil:
+			return o.wrap(fmt.Errorf("%d records are not kept yet: %w", o.queued(), errors.Join(ctx.Err(), o.failure)))
+		case o.writes == writes:
+			return o.wrap(fmt.Errorf("%d records are not kept yet: %w", o.queued(), o.busyError()))
+		default:
+			writes = o.writes
+			patience.Reset(r.opts.WriteTimeout)
+		}
+	}
+	return nil
+}
+
+func (o *outlet) queued() (n int) {
+	for i := range o.jobs {
+		n += o.jobs[i].finished
+	}
+	return n
+}
+
+// Flush writes all that has been recorded, open spans included. It returns nil
+// once every sink has kept it, and nothing was lost since the last Flush. It
+// gives up when ctx ends, or on a sink that keeps nothing for
+// [Options.WriteTimeout]. Losses are reported as [*LossError].
+func (r *Recorder) Flush(ctx context.Context) error {
+	if r == nil {
+		return nil
+	}
+	return r.redactError(errors.Join(r.flush(ctx, true), r.takeLosses()))
+}
+
+func (r *Recorder) flush(ctx context.Context, evenStalled bool) error {
+	r.drain(true)
+	r.mu.Lock()
+	errs, seqs := make([]error, len(r.outlets)), make([]uint64, len(r.outlets))
+	for i, o := range r.outlets {
+		seqs[i] = o.seq
+		if o.failure != nil && (evenStalled || !o.stalled) {
+			signal(o.hurry)
+		}
+	}
+	for i, o := range r.outlets {
+		if evenStalled || !o.stalled {
+			errs[i] = o.await(ctx, seqs[i])
+			o.stalled = o.stalled || errs[i] != nil && !evenStalled
+		}
+	}
+	r.mu.Unlock()
+
+	for i, o := range r.outlets {
+		if holder, ok := o.sink.(interface{ Flush(context.Context) error }); ok && errs[i] == nil {
+			limited, cancel := context.WithTimeout(r.suppress(ctx), r.opts.WriteTimeout)
+			if err := catch(func() error { return holder.Flush(limited) }); err != nil {
+				errs[i] = o.wrap(err)
+			}
+			cancel()
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (r *Recorder) takeLosses() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var errs []error
+	for _, o := range r.outlets {
+		if o.untold.any() {
+			errs = append(errs, o.wrap(new(o.untold)))
+			o.untold = LossError{}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// flushRun serves Options.FlushOnRunEnd.
+func (r *Recorder) flushRun() {
+	ctx, cancel := context.WithTimeout(context.Background(), r.opts.CloseTimeout)
+	defer cancel()
+	r.report(r.flush(ctx, false))
+}
+
+// Close flushes for at most [Options.CloseTimeout] and stops the recorder. What
+// is still unsent then is lost, and counted in the error. Close does not close
+// the sinks. Later calls do nothing.
+func (r *Recorder) Close() (err error) {
+	if r == nil {
+		return nil
+	}
+	var lost []error
+	r.closing.Do(func() {
+		r.mu.Lock()
+		r.closed = true
+		r.broadcast()
+		r.mu.Unlock()
+
+		ctx, cancel := context.WithTimeout(context.Background(), r.opts.CloseTimeout)
+		defer cancel()
+		err = r.flush(ctx, true)
+		lost = r.abandon()
+		r.stop()
+		r.awaitGoroutines()
+		err = r.redactError(errors.Join(r.takeLosses(), err))
+	})
+	r.report(lost...)
+	return err
+}
+
+// abandon counts all that is still queued as lost.
+func (r *Recorder) abandon() (errs []error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stopped = true
+	for _, o := range r.outlets {
+		var loss LossError
+		for _, j := range o.jobs {
+			loss.add(lossOf(&j.batch, errors.Join(ErrClosed, o.failure)))
+			if j.receipt != nil {
+				j.receipt.err = o.wrap(ErrClosed)
+			}
+		}
+		errs = append(errs, o.lose(loss))
+		o.jobs, o.bytes, o.busy = nil, 0, 0
+	}
+	r.broadcast()
+	return errs
+}
+
+// awaitGoroutines does not wait long for a sink that ignores its context.
+func (r *Recorder) awaitGoroutines() {
+	done := make(chan struct{})
+	go func() {
+		r.running.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-time.After(100 * time.Millisecond):
+	}
+}

@@ -1,0 +1,145 @@
+// Package lenient encodes any Go value as JSON. What encoding/json refuses
+// becomes a visible marker, and the rest of the value is kept.
+package lenient
+
+import (
+	"bytes"
+	"encoding"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strings"
+)
+
+// These bound the walk over a value that encoding/json refused. Shared pointers
+// can make a small value exponentially large.
+const (
+	maxDepth  = 100
+	maxValues = 1 << 20
+)
+
+// Marshal returns v as compact JSON, without HTML escapes.
+func Marshal(v any) []byte {
+	if data, err := strict(v); err == nil {
+		return data
+	}
+	w := walker{onPath: map[visit]bool{}}
+	data, err := strict(w.value(reflect.ValueOf(v), 0))
+	if err != nil {
+		return Marshal(marker(err))
+	}
+	return data
+}
+
+func strict(v any) (data []byte, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v", p)
+		}
+	}()
+	var buf bytes.Buffer
+	enc := json.NewEncoder(&buf)
+	enc.SetEscapeHTML(false)
+	err = enc.Encode(v)
+	return bytes.TrimSuffix(buf.Bytes(), []byte("\n")), err
+}
+
+func marker(why any) string { return fmt.Sprintf("[unencodable: %v]", why) }
+
+type visit struct {
+	typ reflect.Type
+	ptr uintptr
+}
+
+// A walker rebuilds a value from parts that encoding/json accepts.
+type walker struct {
+	onPath map[visit]bool
+	values int
+}
+
+func (w *walker) value(v reflect.Value, depth int) any {
+	if !v.IsValid() {
+		return nil
+	}
+	if w.values++; depth > maxDepth || w.values > maxValues {
+		return marker("too large or too deep")
+	}
+	// A type that encodes itself may do so to hide its fields.
+	if v.CanAddr() && encodesItself(v.Addr()) {
+		return leaf(v.Addr())
+	}
+	if encodesItself(v) {
+		return leaf(v)
+	}
+	switch v.Kind() {
+	case reflect.Pointer, reflect.Map, reflect.Slice:
+		if v.IsNil() {
+			return nil
+		}
+		at := visit{v.Type(), v.Pointer()}
+		if w.onPath[at] {
+			return marker("cycle")
+		}
+		w.onPath[at] = true
+		defer delete(w.onPath, at)
+	}
+	switch v.Kind() {
+	case reflect.Pointer, reflect.Interface:
+		return w.value(v.Elem(), depth+1)
+	case reflect.Struct:
+		object := map[string]any{}
+		w.fields(object, v, depth)
+		return object
+	case reflect.Map:
+		object := make(map[string]any, v.Len())
+		for key, elem := range v.Seq2() {
+			object[fmt.Sprint(key)] = w.value(elem, depth+1)
+		}
+		return object
+	case reflect.Slice, reflect.Array:
+		if v.Type().Elem().Kind() == reflect.Uint8 {
+			break
+		}
+		list := make([]any, v.Len())
+		for i := range list {
+			list[i] = w.value(v.Index(i), depth+1)
+		}
+		return list
+	}
+	return leaf(v)
+}
+
+func (w *walker) fields(object map[string]any, v reflect.Value, depth int) {
+	for field, value := range v.Fields() {
+		tag := field.Tag.Get("json")
+		name, options, _ := strings.Cut(tag, ",")
+		switch embedded := reflect.Indirect(value); {
+		case tag == "-":
+		case field.Anonymous && name == "" && embedded.Kind() == reflect.Struct && depth < maxDepth:
+			w.fields(object, embedded, depth+1)
+		case !field.IsExported():
+		case strings.Contains(options, "omit") && value.IsZero():
+		case name == "":
+			object[field.Name] = w.value(value, depth+1)
+		default:
+			object[name] = w.value(value, depth+1)
+		}
+	}
+}
+
+func encodesItself(v reflect.Value) bool {
+	return v.Type().Implements(reflect.TypeFor[json.Marshaler]()) || v.Type().Implements(reflect.TypeFor[encoding.TextMarshaler]())
+}
+
+func leaf(v reflect.Value) any {
+	data, err := strict(v.Interface())
+	switch {
+	case err == nil:
+		return json.RawMessage(data)
+	case encodesItself(v):
+		return marker(err)
+	case v.CanFloat():
+		return marker(v.Float())
+	}
+	return marker(v.Type())
+}

@@ -1,0 +1,226 @@
+package mcpd
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/mcpd-go/mcpd/internal/lenient"
+	"github.com/mcpd-go/mcpd/redact"
+)
+
+// A pipeline validates, redacts and prices records, in place. It is safe for
+// concurrent use.
+type pipeline struct {
+	opts     *Options
+	redactor *redact.Redactor
+	defaults Correlation
+	seen     textCache
+}
+
+func newPipeline(o *Options) (*pipeline, error) {
+	redactor, err := redact.New(o.Redact)
+	return &pipeline{
+		opts:     o,
+		redactor: redactor,
+		defaults: Correlation{Project: o.Project, Environment: o.Environment, ServiceName: o.ServiceName, ServiceVersion: o.ServiceVersion},
+	}, err
+}
+
+// A pass is one batch on its way through the pipeline.
+type pass struct {
+	*pipeline
+	mended   []error
+	refusals []Refusal
+
+	// Neighbouring records mostly share their correlation.
+	rawCorrelation, cleanCorrelation Correlation
+}
+
+// clean makes b fit for the sinks. It returns the faults that it mended, and the
+// records that it had to take out.
+func (p *pipeline) clean(b *Batch) (mended []error, refused *RefusedError) {
+	c := &pass{pipeline: p}
+	b.Spans = cleanEach(c, SignalSpan, b.Spans, (*pass).span)
+	b.Logs = cleanEach(c, SignalLog, b.Logs, (*pass).log)
+	b.Metrics = cleanEach(c, SignalMetric, b.Metrics, (*pass).metric)
+	b.Scores = cleanEach(c, SignalScore, b.Scores, (*pass).score)
+	b.Feedback = cleanEach(c, SignalFeedback, b.Feedback, (*pass).feedback)
+	b.Notes = cleanEach(c, SignalNote, b.Notes, (*pass).note)
+	if c.refusals != nil {
+		refused = &RefusedError{c.refusals}
+	}
+	return c.mended, refused
+}
+
+func cleanEach[T any](c *pass, signal Signal, records []T, clean func(*pass, *T) error) []T {
+	n := 0
+	for i := range records {
+		if err := catch(func() error { return clean(c, &records[i]) }); err != nil {
+			c.refusals = append(c.refusals, Refusal{signal, i, err})
+			continue
+		}
+		if n != i {
+			records[n] = records[i]
+		}
+		n++
+	}
+	clear(records[n:])
+	return records[:n:n]
+}
+
+func (c *pass) mend(s *SpanRecord, format string, args ...any) {
+	c.mended = append(c.mended, fmt.Errorf("mcpd: span %q: %w %s", s.Name, ErrInvalid, fmt.Sprintf(format, args...)))
+}
+
+func (c *pass) span(s *SpanRecord) error {
+	if s.Start.IsZero() {
+		s.Start = s.End
+	}
+	switch {
+	case s.TraceID.IsZero():
+		return errEmpty("trace_id")
+	case s.SpanID.IsZero():
+		return errEmpty("span_id")
+	case s.Start.IsZero():
+		return errEmpty("start")
+	}
+	if err := checkTimes(&s.Start, &s.End, &s.Renewed); err != nil {
+		return err
+	}
+	if s.IsEvent {
+		s.End = s.Start
+	}
+	if !s.ParentSpanID.IsZero() {
+		s.ExternalParentSpanID = SpanID{}
+	}
+	c.label(&s.Name)
+	if s.Kind = cmp.Or(s.Kind, KindGeneric); !s.Kind.Valid() {
+		c.mend(s, "kind %.64q; recorded as generic", c.text(string(s.Kind)))
+		s.Kind = KindGeneric
+	}
+	if s.Status = cmp.Or(s.Status, StatusUnset); !s.Status.Valid() {
+		c.mend(s, "status %.64q; recorded as unset", c.text(string(s.Status)))
+		s.Status = StatusUnset
+	}
+	s.Revision, s.Chunks, s.TimeToFirstToken = max(0, s.Revision), max(0, s.Chunks), max(0, s.TimeToFirstToken)
+	c.correlation(&s.Correlation)
+	c.label(&s.Provider, &s.Model, &s.RequestModel, &s.FinishReason, &s.ServiceTier)
+	if s.Scope != scopeName {
+		c.label(&s.Scope)
+	}
+	s.Model = cmp.Or(s.Model, s.RequestModel)
+	s.ToolCallID, s.ResponseID = c.id(s.ToolCallID), c.id(s.ResponseID)
+
+	s.Attributes, s.Parameters = c.attrs(s.Attributes), c.attrs(s.Parameters)
+	s.Tags, s.Links = bounded(c, s, "tags", s.Tags), bounded(c, s, "links", s.Links)
+	for i := range s.Tags {
+		c.label(&s.Tags[i])
+	}
+	for i := range s.Links {
+		c.label(&s.Links[i].Relation)
+		s.Links[i].Attributes = c.attrs(s.Links[i].Attributes)
+	}
+	if e := s.Error; e != nil {
+		c.label(&e.Type)
+		e.Message, e.Stack = c.text(e.Message), c.text(e.Stack)
+	}
+	if c.opts.NoPayloads {
+		s.Input, s.Output, s.Tools = Payload{}, Payload{}, nil
+	}
+	c.payload(&s.Input)
+	c.payload(&s.Output)
+	for i := range s.Tools {
+		c.tool(&s.Tools[i])
+	}
+	c.bill(s)
+	return nil
+}
+
+func bounded[T any](c *pass, s *SpanRecord, what string, list []T) []T {
+	switch {
+	case len(list) == 0:
+		return nil
+	case len(list) <= maxListLen:
+		return list
+	}
+	c.mend(s, "number of %s; the first %d are kept", what, maxListLen)
+	s.Attributes = append(s.Attributes, Attr{"mcpd.cut_" + what, true})
+	return list[:maxListLen]
+}
+
+// header completes h. A record that has no id gets one from its content, so that
+// sending it again adds nothing.
+func (c *pass) header(h *Header, record any, needsTrace bool) error {
+	if h.TraceID.IsZero() && needsTrace {
+		return errEmpty("trace_id")
+	}
+	if h.Time.IsZero() {
+		h.Time = time.Now()
+	}
+	if err := checkTimes(&h.Time); err != nil {
+		return err
+	}
+	c.correlation(&h.Correlation)
+	if h.ID == uuid.Nil {
+		h.ID = uuid.NewSHA1(uuid.NameSpaceOID, lenient.Marshal(record))
+	}
+	return nil
+}
+
+func (c *pass) log(l *Log) error {
+	l.Message, l.Attributes = c.text(l.Message), c.attrs(l.Attributes)
+	return c.header(&l.Header, l, false)
+}
+
+func (c *pass) metric(m *Metric) error {
+	if err := m.check(); err != nil {
+		return err
+	}
+	c.label(&m.Name, &m.Unit)
+	m.Attributes = c.attrs(m.Attributes)
+	return c.header(&m.Header, m, false)
+}
+
+func (c *pass) score(s *Score) error {
+	if err := s.check(); err != nil {
+		return err
+	}
+	c.label(&s.Scorer, &s.Label)
+	s.Reason = c.text(s.Reason)
+	return c.header(&s.Header, s, true)
+}
+
+func (c *pass) feedback(f *Feedback) error {
+	if err := f.check(); err != nil {
+		return err
+	}
+	c.label(&f.Author)
+	f.Text = c.text(f.Text)
+	return c.header(&f.Header, f, true)
+}
+
+func (c *pass) note(n *Note) error {
+	if err := n.check(); err != nil {
+		return err
+	}
+	c.label(&n.Aspect)
+	n.Text = c.text(n.Text)
+	return c.header(&n.Header, n, true)
+}
+
+// checkTimes puts times in UTC, and refuses those that OpenTelemetry and the
+// stores cannot hold: both count nanoseconds from 1970.
+func checkTimes(times ...*time.Time) error {
+	for _, t := range times {
+		if sec := t.Unix(); !t.IsZero() && (sec < 0 || sec >= math.MaxInt64/int64(time.Second)) {
+			return errors.New("time " + t.UTC().Format(time.RFC3339) + " is not between 1970 and 2262")
+		}
+		*t = t.UTC()
+	}
+	return nil
+}

@@ -1,0 +1,354 @@
+package mcpd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// scopeName is the instrumentation scope of the spans that this package builds.
+const scopeName = "github.com/mcpd-go/mcpd"
+
+// A Span is a handle on a piece of work in progress. It is safe for concurrent
+// use. Values are captured when they are passed, and changes after End are
+// ignored. The zero Span, which is what a context without a run yields, does
+// nothing.
+type Span struct {
+	// Set at the start and constant afterwards.
+	outer  context.Context
+	scope  *scope
+	id     SpanID
+	parent SpanID
+	name   string
+	kind   Kind
+	start  time.Time
+	loop   *toolLoop // on a generation or a step
+	call   *call     // on an inference or an embedding
+	isRun  bool
+	isRoot bool // parent, if set, is external
+
+	slot int32 // place in Recorder.young plus one; guarded by Recorder.mu
+
+	mu       sync.Mutex
+	ended    bool
+	written  bool // the last open version is current
+	revision int32
+	took     time.Duration
+	status   Status
+	attrs    Attrs
+	detail   *detail
+}
+
+// detail holds what most spans lack, to keep them small.
+type detail struct {
+	input, output Payload
+	links         []Link
+	tags          []string
+	err           *SpanError
+	toolCallID    string
+}
+
+// Start starts a span beneath the context's span. The kinds that bill tokens
+// have builders of their own, such as [StartInference].
+func Start(ctx context.Context, kind Kind, name string) (context.Context, *Span) {
+	parent := SpanFrom(ctx)
+	if !parent.Recording() {
+		return ctx, parent
+	}
+	switch {
+	case !kind.Valid():
+		parent.scope.rec.report(fmt.Errorf("mcpd: span %q: %w kind %q; recorded as generic", name, ErrInvalid, kind))
+		kind = KindGeneric
+	case kind.Billing() || kind == KindModelChunk:
+		parent.scope.rec.report(fmt.Errorf("mcpd: span %q: kind %s is %w for Start; use its own builder, such as StartInference", name, kind, ErrInvalid))
+	case parent.loop != nil && kind.Family() == FamilyTool:
+		parent = parent.loop.toolParent(parent)
+	}
+	s := new(Span)
+	return s.beginUnder(ctx, parent, kind, name), s
+}
+
+// Do runs fn in a span, and records its input, its output and its error.
+func Do[In, Out any](ctx context.Context, kind Kind, name string, in In, fn func(context.Context, In) (Out, error)) (out Out, err error) {
+	ctx, s := Start(ctx, kind, name)
+	if !s.Recording() {
+		return fn(ctx, in)
+	}
+	defer s.End(&err)
+	s.SetInput(in)
+	if out, err = fn(ctx, in); err == nil {
+		s.SetOutput(out)
+	}
+	return out, err
+}
+
+func (s *Span) beginUnder(ctx context.Context, parent *Span, kind Kind, name string) context.Context {
+	s.scope, s.parent = parent.scope, parent.id
+	return s.begin(ctx, kind, name)
+}
+
+// begin completes a span whose scope and parent are set.
+func (s *Span) begin(ctx context.Context, kind Kind, name string) context.Context {
+	r := s.scope.rec
+	s.outer, s.kind, s.name = ctx, kind, name
+	s.id, s.start = r.newSpanID(), time.Now()
+	r.opened(s)
+	return (*spanContext)(s)
+}
+
+// Recording reports whether the span belongs to a recorder. Callers can skip
+// costly work for one that does not.
+func (s *Span) Recording() bool { return s != nil && s.scope != nil }
+
+// TraceID returns the id of the span's trace, or zero if it is not recording.
+func (s *Span) TraceID() TraceID { return s.Target().TraceID }
+
+// Target returns the span's ids, by which it can be linked or judged later.
+func (s *Span) Target() Target {
+	if !s.Recording() {
+		return Target{}
+	}
+	return Target{s.scope.traceID, s.id}
+}
+
+// lock locks the span for a change, unless it takes none.
+func (s *Span) lock() bool {
+	if !s.Recording() {
+		return false
+	}
+	s.mu.Lock()
+	if s.ended {
+		s.mu.Unlock()
+		return false
+	}
+	s.written = false
+	return true
+}
+
+// more returns the detail of a locked span.
+func (s *Span) more() *detail {
+	if s.detail == nil {
+		s.detail = new(detail)
+	}
+	return s.detail
+}
+
+func (s *Span) wantsPayloads() bool { return s.Recording() && !s.scope.rec.opts.NoPayloads }
+
+// SetInput records what the work was given: a string, messages, or any value,
+// which is encoded as JSON. What cannot be encoded becomes a marker.
+func (s *Span) SetInput(v any) {
+	if !s.wantsPayloads() {
+		return
+	}
+	if p := capturePayload(v); s.lock() {
+		s.more().input = p
+		s.mu.Unlock()
+	}
+}
+
+// SetOutput records what the work produced, as [Span.SetInput] does its input.
+func (s *Span) SetOutput(v any) {
+	if !s.wantsPayloads() {
+		return
+	}
+	if p := capturePayload(v); s.lock() {
+		s.more().output = p
+		s.mu.Unlock()
+	}
+}
+
+// SetAttr sets an attribute, replacing any with the same key.
+func (s *Span) SetAttr(key string, v any) {
+	if !s.Recording() {
+		return
+	}
+	if v = captureValue(v); !s.lock() {
+		return
+	}
+	defer s.mu.Unlock()
+	for i := range s.attrs {
+		if s.attrs[i].Key == key {
+			s.attrs[i].Value = v
+			return
+		}
+	}
+	if s.attrs == nil {
+		s.attrs = make(Attrs, 0, 10)
+	}
+	// One past the limit is let in, so that the pipeline marks the cut.
+	if len(s.attrs) <= maxListLen {
+		s.attrs = append(s.attrs, Attr{key, v})
+	}
+}
+
+// SetToolCallID records the model's id for the call that a tool span answers.
+func (s *Span) SetToolCallID(id string) {
+	if s.lock() {
+		s.more().toolCallID = id
+		s.mu.Unlock()
+	}
+}
+
+// Link ties the span to another span or trace. The relation is one of the Link
+// constants or any other word. A zero target is ignored.
+func (s *Span) Link(relation string, to Target) {
+	if to.TraceID.IsZero() || !s.lock() {
+		return
+	}
+	defer s.mu.Unlock()
+	if d := s.more(); len(d.links) <= maxListLen {
+		d.links = append(d.links, Link{Relation: relation, Target: to})
+	}
+}
+
+// Event records a point in time beneath the span.
+func (s *Span) Event(name string, attrs ...slog.Attr) {
+	if s.Recording() {
+		s.event(KindGeneric, name, time.Now(), appendSlogAttrs(nil, "", attrs...))
+	}
+}
+
+func (s *Span) event(kind Kind, name string, at time.Time, attrs Attrs) {
+	r := s.scope.rec
+	e := &Span{scope: s.scope, id: r.newSpanID(), parent: s.id, kind: kind, name: name, start: at, attrs: attrs, ended: true, status: StatusOK, took: instant}
+	r.finished(e, kind != KindModelChunk)
+}
+
+// instant is the duration that marks an event.
+const instant time.Duration = -1
+
+// End ends the span. Defer it directly, with a pointer to a named result:
+//
+//	defer span.End(&err)
+//
+// It records the error, as a cancellation if that is [context.Canceled]. It
+// records a panic and lets it go on. End(nil) is success, and a second End does
+// nothing. An error with a method ErrorType() string names its own type.
+func (s *Span) End(err *error) {
+	if !s.Recording() {
+		return
+	}
+	if p := recover(); p != nil {
+		s.end(StatusError, &SpanError{Type: "panic", Message: fmt.Sprint(p), Stack: string(debug.Stack())})
+		panic(p)
+	}
+	if err == nil || *err == nil {
+		s.end(StatusOK, nil)
+		return
+	}
+	s.end(describe(*err))
+}
+
+func describe(err error) (status Status, e *SpanError) {
+	status, e = StatusError, &SpanError{Type: fmt.Sprintf("%T", err), Message: fmt.Sprint(err)}
+	defer func() { _ = recover() }() // the methods of a nil pointer in an error may panic
+	if errors.Is(err, context.Canceled) {
+		status = StatusCancelled
+	}
+	var typed interface{ ErrorType() string }
+	if errors.As(err, &typed) {
+		e.Type = typed.ErrorType()
+	}
+	return status, e
+}
+
+func (s *Span) end(status Status, err *SpanError) {
+	if s.loop != nil {
+		s.loop.close()
+	}
+	took := max(0, time.Since(s.start))
+	if !s.lock() {
+		return
+	}
+	s.ended, s.took, s.status = true, took, status
+	if err != nil {
+		s.more().err = err
+	}
+	s.mu.Unlock()
+
+	r := s.scope.rec
+	if s.call != nil {
+		s.call.finish(s)
+	}
+	if s.isRun {
+		r.checkRequired(s)
+	}
+	r.finished(s, true)
+	if s.isRoot && r.opts.FlushOnRunEnd {
+		r.flushRun()
+	}
+}
+
+// record fills dst with the span as it stands, sharing its memory. The span must
+// be locked, or have ended.
+func (s *Span) record(dst *SpanRecord) {
+	dst.TraceID, dst.SpanID = s.scope.traceID, s.id
+	if s.isRoot {
+		dst.ExternalParentSpanID = s.parent
+	} else {
+		dst.ParentSpanID = s.parent
+	}
+	dst.Name, dst.Kind, dst.Status, dst.Scope = s.name, s.kind, s.status, scopeName
+	dst.Start, dst.Revision = s.start, int(s.revision)
+	if s.ended {
+		dst.End, dst.IsEvent = s.start.Add(max(0, s.took)), s.took == instant
+	}
+	dst.Correlation = *s.scope.correlation.Load()
+	dst.Attributes = s.attrs
+	if d := s.detail; d != nil {
+		dst.Input, dst.Output, dst.Links, dst.Tags = d.input, d.output, d.links, d.tags
+		dst.Error, dst.ToolCallID = d.err, d.toolCallID
+	}
+	if s.call != nil {
+		s.call.record(dst)
+	}
+}
+
+// take moves an ended span into dst, so that a context which outlives the span
+// does not keep its payloads alive.
+func (s *Span) take(dst *SpanRecord) {
+	s.record(dst)
+	s.attrs = nil
+	if s.detail != nil {
+		*s.detail = detail{}
+	}
+	if s.call != nil {
+		*s.call = call{}
+	}
+}
+
+// stamp makes h the header of a record about the span, if it is recording.
+func (s *Span) stamp(h *Header) bool {
+	if !s.Recording() {
+		return false
+	}
+	h.aim(s.Target())
+	h.Correlation.inherit(s.scope.correlation.Load())
+	return true
+}
+
+func (h *Header) aim(t Target) {
+	h.Target = t
+	if h.ID == uuid.Nil {
+		h.ID = uuid.Must(uuid.NewV7()) // crypto/rand does not fail
+	}
+	if h.Time.IsZero() {
+		h.Time = time.Now()
+	}
+}
+
+func (s *Span) refuse(signal Signal, cause error) error {
+	err := &RefusedError{Refusals: []Refusal{{Signal: signal, Err: cause}}}
+	if s.Recording() {
+		s.scope.rec.refused.Add(1)
+		s.scope.rec.report(err)
+	}
+	return err
+}
