@@ -1,0 +1,169 @@
+package redact
+
+import (
+	"strings"
+	"sync"
+	"unicode"
+	"unicode/utf8"
+)
+
+// The rules for values that are known by their key.
+const (
+	rulePassword      = "password"
+	ruleSecret        = "secret"
+	ruleToken         = "token"
+	ruleAPIKey        = "api_key"
+	ruleAuthorization = "authorization"
+	ruleCookie        = "cookie"
+	ruleCardCode      = "card_code"
+	ruleSSN           = "ssn"
+	ruleCustomKey     = "key"
+)
+
+// keySuffixes lists how sensitive keys end. The longest suffix decides. One
+// that starts with ^ must start a word, and those without a rule are exceptions.
+var keySuffixes = [...]struct{ rule, suffixes string }{
+	{rulePassword, "password passwords passwd passwort passphrase passcode passwordhash passwordconfirmation " +
+		"passwordconfirm ^pwd dbpass smtppass mailpass userpass adminpass rootpass redispass mysqlpass ^pgpass " +
+		"ftppass proxypass sshpass storepass keypass databasepass authpass"},
+	{ruleSecret, "secret secrets secretkey secretkeybase secretstring secretvalue privatekey privkey signingkey " +
+		"encryptionkey masterkey hmackey clientkeydata credential credentials"},
+	{ruleToken, "token accesstokens refreshtokens apitokens authtokens ^jwt"},
+	{ruleAPIKey, "apikey apikeys accesskey accountkey subscriptionkey licensekey licencekey authkey appkey " +
+		"applicationkey adminkey servicerolekey functionskey consumerkey writekey openaikey anthropickey"},
+	{ruleAuthorization, "authorization authorisation authorizationheader authheader basicauth"},
+	{ruleCookie, "cookie cookies"},
+	{ruleCardCode, "^cvv ^cvc"},
+	{ruleSSN, "^ssn"},
+	{"", "^pagetoken nextpagetoken ^nexttoken ^prevtoken ^previoustoken continuationtoken paginationtoken " +
+		"^cursortoken ^synctoken ^resumetoken ^progresstoken cancellationtoken ^canceltoken idempotencytoken " +
+		"^firsttoken ^lasttoken ^pertoken ^inputtoken ^outputtoken ^prompttoken ^completiontoken ^totaltoken " +
+		"^maxtoken ^numtoken ^stoptoken ^starttoken ^endtoken ^eostoken ^bostoken ^padtoken ^unktoken " +
+		"^septoken ^clstoken ^masktoken ^specialtoken ^oldpwd allowcredentials priorauthorization"},
+}
+
+// keyStems holds a part of every sensitive suffix.
+const keyStems = "pass pwd secret token key auth cookie credential jwt cvv cvc ssn"
+
+// A suffixNode is a node in the trie of reversed suffixes.
+type suffixNode struct {
+	next      [26]uint16
+	rule      string
+	ends      bool
+	wholeWord bool
+}
+
+var suffixTrie = sync.OnceValue(func() []suffixNode {
+	nodes := make([]suffixNode, 1, 512)
+	for _, group := range keySuffixes {
+		for suffix := range strings.SplitSeq(group.suffixes, " ") {
+			suffix, wholeWord := strings.CutPrefix(suffix, "^")
+			n := 0
+			for i := len(suffix) - 1; i >= 0; i-- {
+				c := suffix[i] - 'a'
+				if nodes[n].next[c] == 0 {
+					nodes[n].next[c] = uint16(len(nodes))
+					nodes = append(nodes, suffixNode{})
+				}
+				n = int(nodes[n].next[c])
+			}
+			nodes[n].rule, nodes[n].ends, nodes[n].wholeWord = group.rule, true, wholeWord
+		}
+	}
+	return nodes
+})
+
+// keyRule returns the rule for values under key, or "".
+func (r *Redactor) keyRule(key string) string {
+	if r.off {
+		return ""
+	}
+	if rule := r.suffixRule(key, false); rule != "" && !r.allow[key] {
+		return rule
+	}
+	return ""
+}
+
+// suffixRule returns the rule for the key that ends s. If s is running text,
+// an exception does not reach across a space: "start token=…" is a token.
+func (r *Redactor) suffixRule(s string, inText bool) (rule string) {
+	nodes := suffixTrie()
+	n, spaced := &nodes[0], false
+	// A trailing number, as in API_KEY_2, says nothing.
+	for i := spanBack(s, len(s), 8, ascii&^letter) - 1; is(s, i, letter); i-- {
+		next := n.next[s[i]|0x20-'a']
+		if next == 0 {
+			break
+		}
+		n = &nodes[next]
+		if n.ends && (!n.wholeWord || startsKeyWord(s, i)) && (n.rule != "" || !spaced) {
+			rule = n.rule
+		}
+		if !is(s, i-1, letter) {
+			spaced = spaced || inText && !is(s, i-1, dotted)
+			i = spanBack(s, i, 2, separator)
+		}
+	}
+	if rule == "" {
+		for _, key := range r.keys {
+			if hasKeySuffix(s, key) {
+				return ruleCustomKey
+			}
+		}
+	}
+	return rule
+}
+
+const separator = underscore | dash | dot | blank
+
+// startsKeyWord reports whether a word of a snake_case or camelCase key starts at s[i].
+func startsKeyWord(s string, i int) bool {
+	return !is(s, i-1, letter) || startsWord(s, i) || is(s, i, upper) && (is(s, i-1, lower) || is(s, i+1, lower))
+}
+
+func isKeyRune(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
+
+func normalizeKey(key string) (runes []rune) {
+	for _, r := range key {
+		if isKeyRune(r) {
+			runes = append(runes, unicode.ToLower(r))
+		}
+	}
+	return runes
+}
+
+func hasKeySuffix(s string, key []rune) bool {
+	for k := len(key) - 1; k >= 0; k-- {
+		s = s[:spanBack(s, len(s), 2, ascii&^alnum)]
+		r, n := utf8.DecodeLastRuneInString(s)
+		if unicode.ToLower(r) != key[k] {
+			return false
+		}
+		s = s[:len(s)-n]
+	}
+	return true
+}
+
+func keyAnchors() (anchors []anchor) {
+	for stem := range strings.SplitSeq(keyStems, " ") {
+		anchors = append(anchors, anyCase(stem, func(sc *scanner, s string, i int) int {
+			return sc.assignment(s, spanUpTo(s, i, 32, base64URL))
+		}))
+	}
+	return anchors
+}
+
+// customKeyAnchors anchors each key at its last character and the two bytes
+// after it, since separators may stand anywhere before.
+func customKeyAnchors(keys [][]rune) (anchors []anchor) {
+	ends := func(sc *scanner, s string, i int) int { return sc.assignment(s, i+1) }
+	for _, key := range keys {
+		r := key[len(key)-1]
+		small, big := string(r), string(unicode.ToUpper(r))
+		last := small[len(small)-1:] + big[len(big)-1:]
+		anchors = append(anchors,
+			oneOfEach(ends, last, ":=\"'`\\>]*\xef"),
+			oneOfEach(ends, last, " \t", ":= \t"))
+	}
+	return anchors
+}

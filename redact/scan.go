@@ -1,0 +1,213 @@
+package redact
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// kind orders the rules: of two that find the same bytes, the lesser names the marker.
+type kind uint8
+
+const (
+	media      kind = iota
+	shaped          // a long generated key of a known shape
+	credential      // any other secret known by its form
+	named           // known only by its key
+	account         // a card number or IBAN
+	personal
+	email
+)
+
+// A finding is something to be replaced.
+type finding struct {
+	rule   string // for media, the type
+	kind   kind
+	secret string // unescaped
+	quoted bool   // the replacement needs quotes around it
+}
+
+// An edit replaces [start, end) with text.
+type edit struct {
+	start, end int
+	text       string
+	kind       kind
+}
+
+// A scanner collects the edits for one input. Its methods append edits whose
+// offsets are relative to the string they were given.
+type scanner struct {
+	*Redactor
+	edits       []edit
+	scratch     []byte // a stack of unescaped texts
+	secretsOnly bool
+
+	// A probe scans JSON as flat text and stops at the first sign that it is
+	// worth parsing. Checks whose verdict depends on quoting set suspect
+	// before they judge, so that a probe errs only towards parsing.
+	probing, suspect bool
+
+	done      progress
+	escapes   int // layers of percent and \u escapes being looked through
+	documents int // layers of JSON inside strings
+}
+
+// progress says how far some checks have got in the current text, so that
+// they never cover the same ground twice.
+type progress struct{ key, jwt, url, escape int }
+
+var scanners = sync.Pool{New: func() any { return new(scanner) }}
+
+func newScanner(r *Redactor) *scanner {
+	sc := scanners.Get().(*scanner)
+	sc.Redactor = r
+	return sc
+}
+
+func (sc *scanner) release() {
+	if cap(sc.scratch) > 1<<20 || cap(sc.edits) > 1<<12 {
+		return
+	}
+	*sc = scanner{edits: sc.edits[:0], scratch: sc.scratch[:0]}
+	scanners.Put(sc)
+}
+
+// maxDocuments bounds the layers of JSON inside JSON strings that are parsed.
+// A deeper one that needs parsing is masked whole.
+const maxDocuments = 16
+
+// document scans s, which has no anchor before from, as JSON if it is JSON and
+// as text otherwise. A bare number counts as JSON only if isJSON is set.
+func (sc *scanner) document(s string, from int, isJSON bool) {
+	if isJSON || startsJSON(s) {
+		if !sc.thorough && !sc.probe(s, from) {
+			return
+		}
+		if sc.documents == maxDocuments {
+			sc.mask(s, 0, len(s), ruleTooDeep, named)
+			return
+		}
+		mark := len(sc.edits)
+		sc.documents++
+		ok := sc.json(s)
+		sc.documents--
+		if ok {
+			return
+		}
+		sc.edits = sc.edits[:mark]
+	}
+	sc.text(s, from)
+}
+
+func (sc *scanner) probe(s string, from int) bool {
+	sc.probing, sc.suspect = true, false
+	sc.text(s, from)
+	sc.probing = false
+	return sc.suspect
+}
+
+// text runs the checks at every anchor in s[from:], and then the user's patterns.
+func (sc *scanner) text(s string, from int) {
+	outer := sc.done
+	sc.done = progress{}
+	f := sc.filter()
+	for i, state := f.next(s, from+1, f.start); i < len(s); i, state = f.next(s, i+1, state) {
+		buckets, resume := ^uint16(state>>topLane), 0
+		anchors := f.byLast[s[i]&0x7f]
+		for k := range anchors {
+			a := &anchors[k]
+			if start := i + 1 - len(a.sets); a.bucket&buckets != 0 && a.matches(s, start) {
+				resume = max(resume, a.check(sc, s, start))
+			}
+		}
+		if sc.probing && sc.suspect {
+			break
+		}
+		if resume > i {
+			i, state = resume, f.start
+		}
+	}
+	sc.done = outer
+	if len(sc.patterns) > 0 {
+		sc.matchPatterns(s)
+	}
+}
+
+// matchPatterns applies the user's patterns to the text between markers.
+func (sc *scanner) matchPatterns(s string) {
+	for from := 0; from < len(s); {
+		to, next := sc.nextMarker(s, from)
+		for _, p := range sc.patterns {
+			group := max(0, p.Regexp.SubexpIndex("secret"))
+			for _, m := range p.Regexp.FindAllStringSubmatchIndex(s[from:to], -1) {
+				sc.mask(s, from+m[2*group], from+m[2*group+1], p.Name, credential)
+			}
+		}
+		from = next
+	}
+}
+
+// mask records that s[start:end] is a secret, and returns end.
+func (sc *scanner) mask(s string, start, end int, rule string, k kind) int {
+	if start < end {
+		sc.replace(start, end, finding{rule: rule, kind: k, secret: s[start:end]})
+	}
+	return end
+}
+
+func (sc *scanner) replace(start, end int, f finding) {
+	if sc.secretsOnly && (f.kind == media || f.kind >= account) || f.kind != media && sc.exempt(f.secret) {
+		return
+	}
+	if sc.probing {
+		sc.suspect = true
+		return
+	}
+	text := sc.marker(f)
+	if f.quoted {
+		text = `"` + text + `"`
+	}
+	sc.edits = append(sc.edits, edit{start, end, text, f.kind})
+}
+
+// merge sorts the edits from mark on, joins those that overlap, and returns them.
+func (sc *scanner) merge(mark int) []edit {
+	edits := sc.edits[mark:]
+	if len(edits) < 2 {
+		return edits
+	}
+	slices.SortFunc(edits, func(a, b edit) int {
+		return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(b.end, a.end), cmp.Compare(a.kind, b.kind))
+	})
+	merged := edits[:1]
+	for _, e := range edits[1:] {
+		if last := &merged[len(merged)-1]; e.start < last.end {
+			last.end = max(last.end, e.end)
+		} else {
+			merged = append(merged, e)
+		}
+	}
+	sc.edits = sc.edits[:mark+len(merged)]
+	return merged
+}
+
+func apply(s string, edits []edit) string {
+	if len(edits) == 0 {
+		return s
+	}
+	size := len(s)
+	for _, e := range edits {
+		size += len(e.text) - (e.end - e.start)
+	}
+	var b strings.Builder
+	b.Grow(size)
+	from := 0
+	for _, e := range edits {
+		b.WriteString(s[from:e.start])
+		b.WriteString(e.text)
+		from = e.end
+	}
+	b.WriteString(s[from:])
+	return b.String()
+}
