@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 
@@ -197,13 +198,15 @@ func (s *Span) SetToolCallID(id string) {
 }
 
 // Link ties the span to another span or trace. The relation is one of the Link
-// constants or any other word. A zero target is ignored.
+// constants or any other word. A zero target is ignored, and so is a repeat.
 func (s *Span) Link(relation string, to Target) {
 	if to.TraceID.IsZero() || !s.lock() {
 		return
 	}
 	defer s.mu.Unlock()
-	if d := s.more(); len(d.links) <= maxListLen {
+	d := s.more()
+	known := slices.ContainsFunc(d.links, func(l Link) bool { return l.Target == to && l.Relation == relation })
+	if !known && len(d.links) <= maxListLen {
 		d.links = append(d.links, Link{Relation: relation, Target: to})
 	}
 }

@@ -1,0 +1,219 @@
+// Package codec is the compact binary form of records that the stores share.
+// Files written with it must open for ever: add fields under new presence bits,
+// and never change the meaning of an old one.
+package codec
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+	"time"
+)
+
+// ErrMalformed means that the bytes were not written by this package.
+var ErrMalformed = errors.New("malformed record")
+
+// A Writer appends values to Buf.
+type Writer struct{ Buf []byte }
+
+// Uint appends an unsigned varint.
+func (w *Writer) Uint(v uint64) { w.Buf = binary.AppendUvarint(w.Buf, v) }
+
+// Int appends a zigzag varint.
+func (w *Writer) Int(v int64) { w.Buf = binary.AppendVarint(w.Buf, v) }
+
+// Len appends a count.
+func (w *Writer) Len(n int) { w.Uint(uint64(n)) }
+
+// Fixed appends eight bytes, which read faster than a long varint.
+func (w *Writer) Fixed(v uint64) { w.Buf = binary.LittleEndian.AppendUint64(w.Buf, v) }
+
+// Float appends a float64.
+func (w *Writer) Float(v float64) { w.Fixed(math.Float64bits(v)) }
+
+// Time appends nanoseconds since 1970, or the least int64 for the zero time.
+func (w *Writer) Time(t time.Time) { w.Fixed(uint64(Nanos(t))) }
+
+// Raw appends bytes whose length the reader knows.
+func (w *Writer) Raw(b []byte) { w.Buf = append(w.Buf, b...) }
+
+// String appends a length and the bytes.
+func (w *Writer) String(s string) {
+	w.Len(len(s))
+	w.Buf = append(w.Buf, s...)
+}
+
+// Strings appends a count and the strings.
+func (w *Writer) Strings(list []string) {
+	w.Len(len(list))
+	for _, s := range list {
+		w.String(s)
+	}
+}
+
+// Flags appends a bit for each value, the first lowest, and returns them.
+func (w *Writer) Flags(values ...bool) (flags Flags) {
+	for i, v := range values {
+		if v {
+			flags |= 1 << i
+		}
+	}
+	w.Uint(uint64(flags))
+	return flags
+}
+
+// Flags is a set of bits that is consumed from the lowest up.
+type Flags uint64
+
+// Next takes the lowest bit.
+func (f *Flags) Next() bool {
+	bit := *f&1 != 0
+	*f >>= 1
+	return bit
+}
+
+// Nanos returns t as nanoseconds since 1970, clamped to what an int64 holds. The
+// zero time is the least.
+func Nanos(t time.Time) int64 {
+	const limit = math.MaxInt64 / int64(time.Second)
+	switch sec := t.Unix(); {
+	case sec <= -limit:
+		return math.MinInt64
+	case sec >= limit:
+		return math.MaxInt64
+	}
+	return t.UnixNano()
+}
+
+// FromNanos is the inverse of Nanos, in UTC.
+func FromNanos(n int64) time.Time {
+	if n == math.MinInt64 {
+		return time.Time{}
+	}
+	return time.Unix(0, n).UTC()
+}
+
+// A Reader consumes values from Data. The strings that it returns are parts of
+// Data. After a fault it returns zeros and Err is set.
+type Reader struct {
+	Data string
+	Err  error
+}
+
+// Fail marks the data as malformed.
+func (r *Reader) Fail() {
+	if r.Data = ""; r.Err == nil {
+		r.Err = ErrMalformed
+	}
+}
+
+// Uint reads an unsigned varint.
+func (r *Reader) Uint() (v uint64) {
+	for i := 0; i < len(r.Data) && i < binary.MaxVarintLen64; i++ {
+		b := r.Data[i]
+		if v |= uint64(b&0x7f) << (7 * i); b < 0x80 {
+			r.Data = r.Data[i+1:]
+			return v
+		}
+	}
+	r.Fail()
+	return 0
+}
+
+// Int reads a zigzag varint.
+func (r *Reader) Int() int64 {
+	v := r.Uint()
+	return int64(v>>1) ^ -int64(v&1)
+}
+
+// Len reads a count of things that each take at least a byte.
+func (r *Reader) Len() int {
+	n := r.Uint()
+	if n > uint64(len(r.Data)) {
+		r.Fail()
+		return 0
+	}
+	return int(n)
+}
+
+// Fixed reads eight bytes.
+func (r *Reader) Fixed() uint64 {
+	if len(r.Data) < 8 {
+		r.Fail()
+		return 0
+	}
+	v := binary.LittleEndian.Uint64([]byte(r.Data[:8]))
+	r.Data = r.Data[8:]
+	return v
+}
+
+// Float reads a float64.
+func (r *Reader) Float() float64 { return math.Float64frombits(r.Fixed()) }
+
+// Time reads a time.
+func (r *Reader) Time() time.Time { return FromNanos(int64(r.Fixed())) }
+
+// Raw fills dst.
+func (r *Reader) Raw(dst []byte) {
+	if copy(dst, r.Data) < len(dst) {
+		r.Fail()
+		return
+	}
+	r.Data = r.Data[len(dst):]
+}
+
+// String reads a string.
+func (r *Reader) String() string {
+	n := r.Len()
+	s := r.Data[:n]
+	r.Data = r.Data[n:]
+	return s
+}
+
+// Strings reads a list of strings into dst's memory.
+func (r *Reader) Strings(dst []string) []string {
+	dst = Resize(dst, r.Len())
+	for i := range dst {
+		dst[i] = r.String()
+	}
+	return dst
+}
+
+// Flags reads a set of bits.
+func (r *Reader) Flags() Flags { return Flags(r.Uint()) }
+
+// Resize returns a slice of length n, in s's memory if that is enough. A nil
+// slice stays nil for n = 0.
+func Resize[T any](s []T, n int) []T {
+	if n <= cap(s) {
+		return s[:n]
+	}
+	return make([]T, n)
+}
+
+// An Enum numbers the usual values of a string. Values may only be appended.
+type Enum[T ~string] []T
+
+// Write appends the number of v, or a zero and v itself.
+func (e Enum[T]) Write(w *Writer, v T) {
+	for i := range e {
+		if e[i] == v {
+			w.Len(i + 1)
+			return
+		}
+	}
+	w.Len(0)
+	w.String(string(v))
+}
+
+// Read is the inverse of Write.
+func (e Enum[T]) Read(r *Reader) T {
+	switch n := r.Uint(); {
+	case n == 0:
+		return T(r.String())
+	case n <= uint64(len(e)):
+		return e[n-1]
+	}
+	r.Fail()
+	return ""
+}

@@ -1,0 +1,254 @@
+// Package memory is a store that keeps traces in memory, up to a cap in bytes.
+package memory
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/google/btree"
+
+	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/store"
+	"github.com/mcpd-go/mcpd/store/internal/backend"
+	"github.com/mcpd-go/mcpd/store/internal/codec"
+)
+
+// Options configures a [Store]. Each zero field means its default.
+type Options struct {
+	// MaxBytes caps the store. Past it the oldest whole traces go, and
+	// [Store.Evicted] counts them. The default is 256 MiB; negative means no cap.
+	MaxBytes int64
+	// Now is the clock by which states are judged. The default is [time.Now].
+	Now func() time.Time
+}
+
+// A Store is a [store.Store] in memory. Text that is repeated is kept once.
+type Store struct {
+	opts Options
+
+	mu         sync.Mutex
+	closed     bool
+	traces     map[mcpd.TraceID]*trace
+	stale      map[*trace]struct{} // written since they were last projected
+	index      *btree.BTreeG[indexEntry]
+	texts      textTable
+	tombstones map[backend.TombstoneKey]backend.Tombstone
+	bytes      int64 // of traces; texts has its own count
+	evicted    store.Deleted
+}
+
+// An indexEntry lists a trace by time under one key: an id's, or allTraces.
+type indexEntry struct {
+	key uint64
+	backend.Position
+	trace *trace
+}
+
+const allTraces = 0
+
+// New returns an empty store.
+func New(o *Options) *Store {
+	s := &Store{
+		traces: map[mcpd.TraceID]*trace{},
+		stale:  map[*trace]struct{}{},
+		index: btree.NewG(16, func(a, b indexEntry) bool {
+			return a.key < b.key || a.key == b.key && a.Compare(b.Position) < 0
+		}),
+		tombstones: map[backend.TombstoneKey]backend.Tombstone{},
+	}
+	if o != nil {
+		s.opts = *o
+	}
+	s.opts.MaxBytes = cmp.Or(s.opts.MaxBytes, 256<<20)
+	if s.opts.Now == nil {
+		s.opts.Now = time.Now
+	}
+	return s
+}
+
+// lock locks the store unless it is closed or ctx has ended.
+func (s *Store) lock(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return fmt.Errorf("memory: %w", err)
+	}
+	s.mu.Lock()
+	if s.closed {
+		s.mu.Unlock()
+		return fmt.Errorf("memory: %w", store.ErrClosed)
+	}
+	return nil
+}
+
+// Write implements [mcpd.Sink].
+func (s *Store) Write(ctx context.Context, b mcpd.Batch) error {
+	groups := backend.Groups(&b)
+	if err := s.lock(ctx); err != nil {
+		return err
+	}
+	defer s.mu.Unlock()
+	now := s.opts.Now()
+	for i := range groups {
+		g := &groups[i]
+		if len(s.tombstones) > 0 && g.Barred(now, func(k backend.TombstoneKey) backend.Tombstone { return s.tombstones[k] }) {
+			s.bury(backend.TraceTombstone(g.ID, now))
+			s.remove(s.traces[g.ID])
+			continue
+		}
+		s.add(g)
+	}
+	for s.opts.MaxBytes > 0 && s.size() > s.opts.MaxBytes {
+		s.project()
+		oldest, ok := s.index.Min()
+		if !ok {
+			break
+		}
+		s.evicted.Count(oldest.trace.summary())
+		s.remove(oldest.trace)
+	}
+	return nil
+}
+
+func (s *Store) bury(t backend.Tombstone, ok bool) {
+	if ok {
+		s.tombstones[t.Key] = t.Extend(s.tombstones[t.Key])
+	}
+}
+
+func (s *Store) size() int64 { return s.bytes + s.texts.bytes }
+
+// Size implements [store.Sizer].
+func (s *Store) Size(ctx context.Context) (int64, error) {
+	if err := s.lock(ctx); err != nil {
+		return 0, err
+	}
+	defer s.mu.Unlock()
+	return s.size(), nil
+}
+
+// Evicted counts what has been dropped to stay within [Options.MaxBytes].
+func (s *Store) Evicted() store.Deleted {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.evicted
+}
+
+// Trace implements [store.Store].
+func (s *Store) Trace(ctx context.Context, id mcpd.TraceID) (*store.Trace, error) {
+	if err := s.lock(ctx); err != nil {
+		return nil, err
+	}
+	t := s.traces[id]
+	if t == nil {
+		s.mu.Unlock()
+		return nil, fmt.Errorf("memory: %s: %w", id, store.ErrNotFound)
+	}
+	records := s.decode(t, codec.Whole)
+	s.mu.Unlock()
+	return store.Assemble(id, records, s.opts.Now()), nil
+}
+
+// Traces implements [store.Store].
+func (s *Store) Traces(ctx context.Context, q store.Query) (page store.Page[store.Summary], err error) {
+	f, err := backend.NewFilter(q, s.opts.Now())
+	if err != nil {
+		return page, err
+	}
+	pager, err := backend.NewPager(&q)
+	if err != nil {
+		return page, err
+	}
+	if err := s.lock(ctx); err != nil {
+		return page, err
+	}
+	defer s.mu.Unlock()
+	s.walk(f, pager, func(t *trace, _ *store.Projection, _ *codec.Reader) bool {
+		summary := pager.Add()
+		t.read(summary)
+		summary.State = summary.StateAt(f.Now)
+		pager.Trim()
+		return true
+	})
+	return pager.Page(), nil
+}
+
+// Scan implements [store.Scanner].
+func (s *Store) Scan(ctx context.Context, q store.Query, fn func(*store.Projection) error) error {
+	f, err := backend.NewFilter(q, s.opts.Now())
+	if err != nil {
+		return err
+	}
+	if err := s.lock(ctx); err != nil {
+		return err
+	}
+	defer s.mu.Unlock()
+	s.walk(f, nil, func(_ *trace, p *store.Projection, facts *codec.Reader) bool {
+		backend.ReadFacts(facts, p)
+		err = fn(p)
+		return err == nil
+	})
+	return err
+}
+
+// walk calls fn, newest first, for the traces that match f and that the pager,
+// if there is one, wants. The reader stands before the trace's facts.
+func (s *Store) walk(f *backend.Filter, pager *backend.Pager, fn func(*trace, *store.Projection, *codec.Reader) bool) {
+	s.project()
+	from := indexEntry{key: allTraces, Position: backend.Newest(f, pager)}
+	if id := f.IndexedID(); id != "" {
+		from.key = backend.IndexKey(id)
+	}
+	var p store.Projection
+	var r codec.Reader
+	hasText := s.texts.searcher(f.Text)
+	s.index.DescendLessOrEqual(from, func(e indexEntry) bool {
+		if e.key != from.key || e.Key < f.From || pager != nil && pager.Passed(e.Position) {
+			return false
+		}
+		r = codec.Reader{Data: e.trace.projection}
+		return !f.MatchStored(&r, e.Position, &p.Summary, pager) || !hasText(e.trace) || fn(e.trace, &p, &r)
+	})
+}
+
+// Delete implements [store.Store].
+func (s *Store) Delete(ctx context.Context, sel store.Selector) (deleted store.Deleted, err error) {
+	now := s.opts.Now()
+	f, err := backend.NewSelection(sel, now)
+	if err != nil {
+		return deleted, err
+	}
+	if err := s.lock(ctx); err != nil {
+		return deleted, err
+	}
+	defer s.mu.Unlock()
+	for key, t := range s.tombstones {
+		if !t.Expires.After(now) {
+			delete(s.tombstones, key)
+		}
+	}
+	var doomed []*trace
+	s.walk(f, nil, func(t *trace, p *store.Projection, _ *codec.Reader) bool {
+		deleted.Count(&p.Summary)
+		doomed = append(doomed, t)
+		return true
+	})
+	ids := make([]mcpd.TraceID, len(doomed))
+	for i, t := range doomed {
+		ids[i] = t.id
+		s.remove(t)
+	}
+	for _, t := range backend.Tombstones(sel, ids, now) {
+		s.bury(t, true)
+	}
+	return deleted, nil
+}
+
+// Close drops all that the store holds.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed, s.traces, s.stale, s.index, s.texts = true, nil, nil, nil, textTable{}
+	return nil
+}

@@ -1,0 +1,187 @@
+package memory
+
+import (
+	"strings"
+
+	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/store"
+	"github.com/mcpd-go/mcpd/store/internal/backend"
+	"github.com/mcpd-go/mcpd/store/internal/codec"
+)
+
+// What the maps and the index cost for each thing they hold, roughly.
+const (
+	traceOverhead  = 800
+	recordOverhead = 80 // with its share of the projection
+	textOverhead   = 128
+)
+
+// A trace holds its records encoded. That makes them small, and every read a copy.
+type trace struct {
+	id      mcpd.TraceID
+	records map[string]struct{}
+	texts   map[uint64]bool // by address; true if searchable
+	bytes   int64
+
+	// These are out of date while the trace is stale.
+	projection string
+	at         backend.Position
+	keys       []uint64
+}
+
+func (s *Store) add(g *backend.Group) {
+	t := s.traces[g.ID]
+	if t == nil {
+		t = &trace{id: g.ID, records: make(map[string]struct{}, g.Len()), texts: map[uint64]bool{}}
+		s.traces[g.ID] = t
+		s.grow(t, traceOverhead)
+	}
+	enc := codec.Encoder{Share: func(text string, searchable bool) uint64 {
+		address := s.texts.address(text)
+		was, held := t.texts[address]
+		if !held {
+			s.texts.entries[address].users++
+			s.grow(t, 24)
+		}
+		t.texts[address] = was || searchable
+		return address
+	}}
+	enc.Buf = make([]byte, 0, 512)
+	enc.Each(&g.Batch, func(_ mcpd.Signal, _ int, record []byte) {
+		if _, known := t.records[string(record)]; !known {
+			t.records[string(record)] = struct{}{}
+			s.stale[t] = struct{}{}
+			s.grow(t, len(record)+recordOverhead)
+		}
+	})
+}
+
+func (s *Store) grow(t *trace, bytes int) {
+	t.bytes += int64(bytes)
+	s.bytes += int64(bytes)
+}
+
+func (s *Store) decode(t *trace, depth codec.Depth) mcpd.Batch {
+	b := mcpd.Batch{Spans: make([]mcpd.SpanRecord, 0, len(t.records))}
+	dec := codec.Decoder{TraceID: t.id, Depth: depth, Shared: func(address uint64) (string, error) {
+		return s.texts.entries[address].text, nil
+	}}
+	for record := range t.records {
+		_ = dec.Record(record, &b) // we encoded it
+	}
+	return b
+}
+
+// project brings the projections and the index up to date. It is put off until a
+// read needs them, so writing stays linear however large a trace grows.
+func (s *Store) project() {
+	if len(s.stale) == 0 {
+		return
+	}
+	var w codec.Writer
+	for t := range s.stale {
+		s.unlist(t)
+		p := store.Project(t.id, s.decode(t, codec.Rows))
+		w.Buf = w.Buf[:0]
+		backend.WriteFigures(&w, &p.Summary)
+		backend.WriteNames(&w, &p.Summary)
+		backend.WriteFacts(&w, &p)
+		t.projection, t.at = string(w.Buf), backend.PositionOf(&p.Summary, store.SortTime)
+		t.keys = append(backend.IndexKeys(&p.Summary), allTraces)
+		for _, key := range t.keys {
+			s.index.ReplaceOrInsert(indexEntry{key, t.at, t})
+		}
+	}
+	s.stale = map[*trace]struct{}{}
+}
+
+func (s *Store) unlist(t *trace) {
+	for _, key := range t.keys {
+		s.index.Delete(indexEntry{key: key, Position: t.at})
+	}
+}
+
+func (s *Store) remove(t *trace) {
+	if t == nil {
+		return
+	}
+	s.unlist(t)
+	for address := range t.texts {
+		s.texts.release(address)
+	}
+	s.bytes -= t.bytes
+	delete(s.traces, t.id)
+	delete(s.stale, t)
+}
+
+func (t *trace) read(s *store.Summary) {
+	backend.ReadSummary(&codec.Reader{Data: t.projection}, t.at, s)
+}
+
+func (t *trace) summary() *store.Summary {
+	s := new(store.Summary)
+	t.read(s)
+	return s
+}
+
+// A textTable keeps each distinct text once, for as long as a trace uses it.
+type textTable struct {
+	addresses map[string]uint64
+	entries   []textEntry
+	free      []uint64
+	bytes     int64
+}
+
+type textEntry struct {
+	text  string
+	users int
+}
+
+func (t *textTable) address(text string) uint64 {
+	address, ok := t.addresses[text]
+	if ok {
+		return address
+	}
+	if n := len(t.free) - 1; n >= 0 {
+		address, t.free = t.free[n], t.free[:n]
+	} else {
+		address, t.entries = uint64(len(t.entries)), append(t.entries, textEntry{})
+	}
+	if t.addresses == nil {
+		t.addresses = map[string]uint64{}
+	}
+	text = strings.Clone(text) // it may be a part of something much larger
+	t.addresses[text], t.entries[address].text = address, text
+	t.bytes += int64(len(text) + textOverhead)
+	return address
+}
+
+func (t *textTable) release(address uint64) {
+	e := &t.entries[address]
+	if e.users--; e.users == 0 {
+		t.bytes -= int64(len(e.text) + textOverhead)
+		delete(t.addresses, e.text)
+		e.text, t.free = "", append(t.free, address)
+	}
+}
+
+// searcher returns a test for traces, which reads a shared text only once.
+func (t *textTable) searcher(m *backend.TextMatcher) func(*trace) bool {
+	if m == nil {
+		return func(*trace) bool { return true }
+	}
+	missed := map[uint64]bool{}
+	return func(tr *trace) bool {
+		for address, searchable := range tr.texts {
+			if !searchable || missed[address] {
+				continue
+			}
+			if e := &t.entries[address]; m.Match(e.text) {
+				return true
+			} else if e.users > 1 {
+				missed[address] = true
+			}
+		}
+		return false
+	}
+}

@@ -1,0 +1,161 @@
+package store
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcpd-go/mcpd"
+)
+
+// A Query selects traces. Every field that is set must match, and the zero Query
+// matches every trace.
+type Query struct {
+	// These must all match one correlation of the trace. An id also matches its
+	// digest; see [mcpd.DigestID]. SessionID matches [mcpd.Correlation.Session].
+	Project, Environment                   string
+	SessionID, ThreadID, UserID, RequestID string
+
+	// IDPrefix is the first hex digits of the trace id.
+	IDPrefix string
+	// Name, Kind, Status and State match the summary's.
+	Name   string
+	Kind   mcpd.Kind
+	Status mcpd.Status
+	State  State
+	// HasErrors matches traces in which any span failed, recovered or not.
+	HasErrors bool
+	// Tags must all be on the trace.
+	Tags []string
+	// Model and Tool match traces that called one of that name.
+	Model, Tool string
+
+	// Since and Until bound the trace's start: Since ≤ start < Until.
+	Since, Until time.Time
+	MinDuration  time.Duration
+	MinCostUSD   float64
+
+	Score    ScoreFilter
+	Feedback FeedbackFilter
+	// Text must occur in one text of a span's input or output, ignoring case.
+	Text string
+	// Spanless also matches traces of which no span has come, and the bundles in
+	// which logs and metrics with no trace are kept.
+	Spanless bool
+
+	Sort Sort
+	// Limit is the size of a page: 100 by default, and at most 10,000.
+	Limit int
+	// Cursor is the Next of the page before, from the same query.
+	Cursor string
+}
+
+// A Sort is the order of a list of traces: greatest first, and then by id.
+type Sort string
+
+// The orders. The zero Sort is SortTime.
+const (
+	SortTime     Sort = "time"
+	SortDuration Sort = "duration"
+	SortCost     Sort = "cost"
+	SortTokens   Sort = "tokens"
+)
+
+// A ScoreFilter matches traces with a score by Scorer, if that is set, whose
+// value lies between those of Min and Max that are set, inclusive.
+type ScoreFilter struct {
+	Scorer   string
+	Min, Max *float64
+}
+
+// A FeedbackFilter matches traces with some feedback. It is one of the constants
+// below, or a [mcpd.FeedbackKind].
+type FeedbackFilter string
+
+// The filters that are not kinds of feedback.
+const (
+	FeedbackAny        FeedbackFilter = "any"
+	FeedbackThumbsUp   FeedbackFilter = "thumbs_up"
+	FeedbackThumbsDown FeedbackFilter = "thumbs_down"
+)
+
+// Validate returns an error that wraps [mcpd.ErrInvalid] and names the field, if
+// q has a value that no trace could have.
+func (q *Query) Validate() error {
+	isNaN := func(f *float64) bool { return f != nil && math.IsNaN(*f) }
+	switch {
+	case q.Kind != "" && !q.Kind.Valid():
+		return invalid("kind %q; want one of %v", q.Kind, mcpd.Kinds())
+	case q.Status != "" && !q.Status.Valid():
+		return invalid("status %q; want ok, error, cancelled or unset", q.Status)
+	case !slices.Contains([]State{"", StateComplete, StateRunning, StateInterrupted, StatePartial}, q.State):
+		return invalid("state %q; want complete, running, interrupted or partial", q.State)
+	case !slices.Contains([]Sort{"", SortTime, SortDuration, SortCost, SortTokens}, q.Sort):
+		return invalid("sort %q; want time, duration, cost or tokens", q.Sort)
+	case !slices.Contains([]FeedbackFilter{"", FeedbackAny, FeedbackThumbsUp, FeedbackThumbsDown}, q.Feedback) && !mcpd.FeedbackKind(q.Feedback).Valid():
+		return invalid("feedback %q; want any, thumbs, thumbs_up, thumbs_down, rating, correction, tag or comment", q.Feedback)
+	case len(q.IDPrefix) > 32 || q.IDPrefix != "" && strings.Trim(q.IDPrefix, "0123456789abcdefABCDEF") != "":
+		return invalid("trace id prefix; want at most 32 hex digits")
+	case q.Limit < 0:
+		return invalid("limit %d; it cannot be negative", q.Limit)
+	case q.MinDuration < 0:
+		return invalid("minimum duration %v; it cannot be negative", q.MinDuration)
+	case q.MinCostUSD < 0 || math.IsNaN(q.MinCostUSD):
+		return invalid("minimum cost %v; want a number that is not negative", q.MinCostUSD)
+	case isNaN(q.Score.Min) || isNaN(q.Score.Max) || q.Score.Min != nil && q.Score.Max != nil && *q.Score.Min > *q.Score.Max:
+		return invalid("score range; want numbers, and the least first")
+	case !q.Since.IsZero() && !q.Until.IsZero() && q.Until.Before(q.Since):
+		return invalid("time range; it ends before it starts")
+	}
+	return nil
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("store: %w %s", mcpd.ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+// A Selector says which traces to delete. Every field that is set must match,
+// and the zero Selector is refused.
+//
+// For a day after a deletion by user, session or trace, the store drops records
+// that were still on their way: all of a deleted trace, and any trace in which
+// that user or session has a record from before the deletion.
+type Selector struct {
+	// These match as in a [Query].
+	Project, UserID, SessionID string
+	TraceID                    mcpd.TraceID
+	// Before matches traces that were last active before it.
+	Before time.Time
+}
+
+// Validate refuses the zero Selector.
+func (s Selector) Validate() error {
+	if s.Before.IsZero() && s.TraceID.IsZero() && s.Project+s.UserID+s.SessionID == "" {
+		return invalid("selector: it is empty, and would delete everything")
+	}
+	return nil
+}
+
+// Deleted counts what a deletion removed.
+type Deleted struct {
+	// Traces counts those that had spans.
+	Traces   int `json:"traces"`
+	Spans    int `json:"spans"`
+	Logs     int `json:"logs"`
+	Metrics  int `json:"metrics"`
+	Scores   int `json:"scores"`
+	Feedback int `json:"feedback"`
+	Notes    int `json:"notes"`
+}
+
+// Count adds the records of one trace.
+func (d *Deleted) Count(s *Summary) {
+	d.Add(Deleted{min(s.SpanCount, 1), s.SpanCount, s.LogCount, s.MetricCount, len(s.Scores), len(s.Feedback), s.NoteCount})
+}
+
+// Add adds e to d.
+func (d *Deleted) Add(e Deleted) {
+	*d = Deleted{d.Traces + e.Traces, d.Spans + e.Spans, d.Logs + e.Logs, d.Metrics + e.Metrics, d.Scores + e.Scores, d.Feedback + e.Feedback, d.Notes + e.Notes}
+}

@@ -1,0 +1,123 @@
+// Package store reads back what a recorder wrote.
+//
+// A [Store] keeps records and finds them; packages memory, bolt and clickhouse
+// are the three that come with mcpd. [Store.Traces] lists the [Summary] of each
+// trace that matches a [Query], and [Store.Trace] returns one whole:
+//
+//	t, err := st.Trace(ctx, run.TraceID())
+//	fmt.Print(t)
+//
+// Everything that is derived from records is derived here, the same for every
+// store: [Project] and [Assemble] are pure functions of the set of a trace's
+// records, whatever their order and however often each arrived. Sessions,
+// statistics and retention are functions over the interface.
+package store
+
+import (
+	"context"
+	"errors"
+	"iter"
+
+	"github.com/mcpd-go/mcpd"
+)
+
+var (
+	// ErrNotFound is wrapped when a store holds no record of a trace.
+	ErrNotFound = errors.New("trace not found")
+	// ErrClosed is wrapped when a store has been closed.
+	ErrClosed = errors.New("the store is closed")
+)
+
+// A Store keeps records and finds them. It is safe for concurrent use, a read
+// sees every write that has returned, and results belong to the caller.
+//
+// Write returns nil once the batch is as durable as the store can make it, and
+// writing a record again changes nothing. Write only through a [mcpd.Recorder],
+// which validates and redacts.
+type Store interface {
+	mcpd.Sink
+	// Trace returns all of a trace's records, even if no span has come yet.
+	Trace(context.Context, mcpd.TraceID) (*Trace, error)
+	// Traces returns one page of the traces that match, newest first unless the
+	// query says otherwise. A query that is not valid is an error.
+	Traces(context.Context, Query) (Page[Summary], error)
+	// Delete removes whole traces, with all six signals. See [Selector].
+	Delete(context.Context, Selector) (Deleted, error)
+	Close() error
+}
+
+// A Page is one part of a list.
+type Page[T any] struct {
+	Items []T `json:"items"`
+	// Next is the cursor of the following page, or empty on the last.
+	Next string `json:"next,omitempty"`
+}
+
+// An Outliner is a store that can read a trace faster without its payloads.
+type Outliner interface {
+	Outline(context.Context, mcpd.TraceID) (*Trace, error)
+}
+
+// A Scanner is a store that keeps projections and can go through them quickly.
+type Scanner interface {
+	// Scan calls fn for each trace that matches q, in no particular order,
+	// ignoring q's Sort, Limit and Cursor. The projection, strings and all, is
+	// valid only during the call, and fn must not use the store.
+	Scan(ctx context.Context, q Query, fn func(*Projection) error) error
+}
+
+// A Sizer is a store that knows how many bytes its records take.
+type Sizer interface {
+	Size(context.Context) (int64, error)
+}
+
+// Outline returns a trace without its spans' inputs, outputs and tools.
+func Outline(ctx context.Context, st Store, id mcpd.TraceID) (*Trace, error) {
+	read := st.Trace
+	if o, ok := st.(Outliner); ok {
+		read = o.Outline
+	}
+	t, err := read(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	for i := range t.Spans {
+		s := &t.Spans[i]
+		s.Input, s.Output, s.Tools = mcpd.Payload{}, mcpd.Payload{}, nil
+	}
+	return t, nil
+}
+
+// All yields every trace that matches q, from q.Cursor on, reading q.Limit at a
+// time. The loop may use the store. An error ends the sequence.
+func All(ctx context.Context, st Store, q Query) iter.Seq2[Summary, error] {
+	return func(yield func(Summary, error) bool) {
+		q := q
+		if q.Limit == 0 {
+			q.Limit = 1000
+		}
+		// A root that comes late moves its trace back in time, to a later page.
+		unsettled := map[mcpd.TraceID]bool{}
+		for {
+			page, err := st.Traces(ctx, q)
+			if err != nil {
+				yield(Summary{}, err)
+				return
+			}
+			for _, s := range page.Items {
+				if unsettled[s.TraceID] {
+					continue
+				}
+				if s.State == StateRunning {
+					unsettled[s.TraceID] = true
+				}
+				if !yield(s, nil) {
+					return
+				}
+			}
+			if q.Cursor = page.Next; q.Cursor == "" {
+				return
+			}
+		}
+	}
+}

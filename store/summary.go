@@ -1,0 +1,166 @@
+package store
+
+import (
+	"encoding/json"
+	"math"
+	"time"
+
+	"github.com/mcpd-go/mcpd"
+)
+
+// A State says how much of a trace has arrived.
+type State string
+
+// The states.
+const (
+	StateComplete    State = "complete"    // a root has ended and no span is open
+	StateRunning     State = "running"     // not complete, and active within RunningFor
+	StateInterrupted State = "interrupted" // gone quiet with a span still open
+	StatePartial     State = "partial"     // gone quiet, and no root came
+)
+
+// RunningFor is how long after its last sign of life a trace is still running.
+const RunningFor = 2 * time.Minute
+
+// Totals adds up model and tool calls, each counted once.
+type Totals struct {
+	ModelCalls int        `json:"model_calls"`
+	ToolCalls  int        `json:"tool_calls"`
+	Usage      mcpd.Usage `json:"usage"`
+	// CostUSD leaves out the unpriced and the unmetered calls.
+	CostUSD float64 `json:"cost_usd"`
+	// UnpricedCalls have usage but no known price.
+	UnpricedCalls int `json:"unpriced_calls"`
+	// UnmeteredCalls ended without reporting usage.
+	UnmeteredCalls int `json:"unmetered_calls"`
+}
+
+// Add adds u to t.
+func (t *Totals) Add(u *Totals) {
+	t.ModelCalls += u.ModelCalls
+	t.ToolCalls += u.ToolCalls
+	t.Usage.Add(u.Usage)
+	t.CostUSD += u.CostUSD
+	t.UnpricedCalls += u.UnpricedCalls
+	t.UnmeteredCalls += u.UnmeteredCalls
+}
+
+// A Summary is what a trace comes to. In JSON its durations are duration_ms,
+// provider_ms, tool_ms and own_ms.
+type Summary struct {
+	TraceID mcpd.TraceID `json:"trace_id"`
+	// Name, Kind, Tags and Correlation come from the earliest root, or else from
+	// the earliest span that has them.
+	Name        string           `json:"name"`
+	Kind        mcpd.Kind        `json:"kind"`
+	Tags        []string         `json:"tags"`
+	Correlation mcpd.Correlation `json:"correlation"`
+	// OtherCorrelations are those that only a part of the trace has.
+	OtherCorrelations []mcpd.Correlation `json:"other_correlations,omitempty"`
+	// Status is that of the worst root. A recovered error only raises ErrorCount.
+	Status mcpd.Status `json:"status"`
+	State  State       `json:"state"`
+
+	Start time.Time `json:"start"`
+	// LastActive is when a span last started, ended or was renewed.
+	LastActive time.Time     `json:"last_active"`
+	Duration   time.Duration `json:"-"`
+	// ProviderTime, ToolTime and OwnTime add up to Duration.
+	ProviderTime time.Duration `json:"-"`
+	ToolTime     time.Duration `json:"-"`
+	OwnTime      time.Duration `json:"-"`
+
+	SpanCount  int  `json:"span_count"`
+	OpenSpans  int  `json:"open_spans"`
+	ErrorCount int  `json:"error_count"`
+	RootEnded  bool `json:"root_ended"`
+	Totals
+	// Models and Tools are the distinct names called, sorted.
+	Models []string `json:"models"`
+	Tools  []string `json:"tools"`
+	// Approximate says that the usage or the cost is in doubt.
+	Approximate bool `json:"approximate"`
+	// Incomplete says that records or payloads were lost on the way.
+	Incomplete bool `json:"incomplete"`
+
+	LogCount    int             `json:"log_count"`
+	MetricCount int             `json:"metric_count"`
+	NoteCount   int             `json:"note_count"`
+	Scores      []ScoreValue    `json:"scores,omitempty"`
+	Feedback    []FeedbackValue `json:"feedback,omitempty"`
+}
+
+// A ScoreValue is a score as a summary lists it, oldest first.
+type ScoreValue struct {
+	Scorer string  `json:"scorer"`
+	Value  float64 `json:"value"`
+	mcpd.Scale
+	Time time.Time `json:"time"`
+}
+
+// A FeedbackValue is feedback as a summary lists it, oldest first.
+type FeedbackValue struct {
+	Kind  mcpd.FeedbackKind `json:"kind"`
+	Value float64           `json:"value"`
+	Scale mcpd.Scale        `json:"scale,omitzero"`
+}
+
+// StateAt returns the trace's state at a given time.
+func (s *Summary) StateAt(now time.Time) State {
+	switch {
+	case s.RootEnded && s.OpenSpans == 0:
+		return StateComplete
+	case s.SpanCount > 0 && now.Sub(s.LastActive) <= RunningFor:
+		return StateRunning
+	case s.OpenSpans > 0:
+		return StateInterrupted
+	}
+	return StatePartial
+}
+
+type plainSummary Summary
+
+type summaryJSON struct {
+	plainSummary
+	DurationMS float64 `json:"duration_ms"`
+	ProviderMS float64 `json:"provider_ms"`
+	ToolMS     float64 `json:"tool_ms"`
+	OwnMS      float64 `json:"own_ms"`
+}
+
+func millis(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+
+func fromMillis(ms float64) time.Duration {
+	return time.Duration(math.Round(ms * float64(time.Millisecond)))
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (s Summary) MarshalJSON() ([]byte, error) {
+	s.Tags, s.Models, s.Tools = orEmpty(s.Tags), orEmpty(s.Models), orEmpty(s.Tools)
+	return json.Marshal(summaryJSON{plainSummary(s), millis(s.Duration), millis(s.ProviderTime), millis(s.ToolTime), millis(s.OwnTime)})
+}
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (s *Summary) UnmarshalJSON(data []byte) error {
+	var j summaryJSON
+	err := json.Unmarshal(data, &j)
+	*s = Summary(j.plainSummary)
+	s.Tags, s.Models, s.Tools = orNil(s.Tags), orNil(s.Models), orNil(s.Tools)
+	s.Duration, s.ProviderTime, s.ToolTime, s.OwnTime = fromMillis(j.DurationMS), fromMillis(j.ProviderMS), fromMillis(j.ToolMS), fromMillis(j.OwnMS)
+	return err
+}
+
+// orEmpty makes a list marshal as [] rather than null.
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}
+
+func orNil[T any](list []T) []T {
+	if len(list) == 0 {
+		return nil
+	}
+	return list
+}
