@@ -7,11 +7,13 @@ import "strings"
 type link uint8
 
 const (
-	unlinked link = iota
-	loose         // "password is v", "--password v"
-	spaced        // "password: v", "password = v"
-	tight         // "password=v", "Password:v"
-	element       // "<password>v</password>"
+	unlinked  link = iota
+	hinted         // "password v", or any link to a key such as "pass"
+	loose          // "password is v", "--password v"
+	spaced         // "password: v", "password = v"
+	tight          // "password=v", "Password:v"
+	announced      // "Authorization: Bearer v"
+	element        // "<password>v</password>"
 )
 
 // A pair is a sensitive key in text and the start of its value.
@@ -21,6 +23,7 @@ type pair struct {
 	keyStart  int
 	quotedKey bool
 	link      link
+	assigns   bool // the operator has an "=", as in code
 	value     int
 }
 
@@ -34,29 +37,36 @@ func (sc *scanner) assignment(s string, end int) int {
 		return 0
 	}
 	p := pair{rule: sc.suffixRule(s[:end], true)}
-	if p.rule == "" {
-		return 0
+	isHint := p.rule == ""
+	if isHint {
+		if p.rule = hintRule(s[:end]); p.rule == "" {
+			return 0
+		}
 	}
-	p.keyStart = spanBack(s, end, 64, dotted|nonASCII)
-	p.keyStart = min(end, pastEscape(s, p.keyStart))
+	p.keyStart = min(end, pastEscape(s, spanBack(s, end, 64, dotted|nonASCII)))
 	if p.key = s[p.keyStart:end]; sc.allow[p.key] {
 		return 0
 	}
-	if p.readLink(s, end); p.link == unlinked {
-		return 0
+	p.readLink(s, p.closeKey(s, end))
+	sc.suspect = sc.suspect || p.quotedKey || p.link > hinted || skipQuote(s, p.value) > p.value
+	if isHint {
+		if p.link < spaced {
+			return 0
+		}
+		p.link = hinted
 	}
-	sc.suspect = sc.suspect || p.quotedKey || skipQuote(s, p.value) > p.value || p.link != loose
-	sc.done.key = max(end, sc.value(s, &p))
+	if p.link != unlinked {
+		sc.done.key = max(end, sc.value(s, &p))
+	}
 	return 0
 }
 
-// readLink reads what follows the key, which ends at s[i].
-func (p *pair) readLink(s string, i int) {
-	end := i
-	if q := skipQuote(s, spanUpTo(s, i, 2, blank)); is(s, q-1, quote) && oneOf(s, skipSpace(s, q, space), ":") && q > i {
-		i, p.quotedKey = q, true // "password ":
-	} else if q := skipQuote(s, i); q > i {
+// closeKey skips the quotes and brackets that close the key which ends at s[i].
+func (p *pair) closeKey(s string, i int) int {
+	if q := skipQuote(s, i); q > i {
 		i, p.quotedKey = q, true
+	} else if q := skipQuote(s, i+1); oneOf(s, i, " :") && q > i+1 && at(s, q) == ':' {
+		i, p.quotedKey = q, true // a form's label, as in "Password:": …
 	}
 	if at(s, i) == ']' {
 		i++
@@ -68,45 +78,65 @@ func (p *pair) readLink(s string, i int) {
 	if v := valueField(s, i); v > i {
 		i, p.quotedKey = skipQuote(s, v), true
 	}
+	return i
+}
+
+// readLink reads what stands between the key, closed at s[i], and its value.
+func (p *pair) readLink(s string, i int) {
 	gap := blank
 	if p.quotedKey {
 		gap = space
 	}
-	op := skipSpace(s, i, gap)
-
-	n := 0
+	op, n := skipSpace(s, i, gap), 1
 	switch {
 	case hasAt(s, op, "=="), hasAt(s, op, "::"), hasAt(s, op, "://"), hasAt(s, op, "=~"):
 		return
 	case hasAt(s, op, ":="), hasAt(s, op, "=>"):
 		n = 2
-	case oneOf(s, op, ":="):
-		n = 1
 	case hasAt(s, op, "："):
 		n = len("：")
-	case op == end && at(s, op) == '>' && (at(s, p.keyStart-1) == '<' || at(s, p.keyStart-1) == ':'):
-		p.link, p.value = element, op+1
-		return
-	case op == i:
-		return
-	case hasAt(s, op, "is "), hasAt(s, op, "is:"):
-		p.link, p.value, p.quotedKey = loose, skipSpace(s, op+len("is "), blank), false
-		return
-	default:
-		if !p.quotedKey && (strings.HasPrefix(p.key, "--") || p.key == "PASSWORD" && at(s, op) == '\'') {
-			p.link, p.value = loose, op
-		}
+	case !oneOf(s, op, ":="):
+		p.readPhrase(s, i, op)
 		return
 	}
 	p.link, p.value = spaced, skipSpace(s, skipEmphasis(s, op+n), gap)
+	p.assigns = strings.Contains(s[op:op+n], "=")
 	switch {
+	case endsLine(s, p.value):
+		p.link, p.value = hinted, skipSpace(s, p.value, space)
 	case n > 1 || op > i || p.quotedKey:
 	case p.value > op+1:
-		if s[op] == '=' && !is(s, p.value, quote) {
-			p.link = loose // an empty value, as in "password= user=bob"
+		if p.assigns && !is(s, p.value, quote) {
+			p.link = loose // perhaps an empty value, as in "password= user=bob"
 		}
-	case s[op] == '=' && !strings.HasPrefix(p.key, "this."), p.rule == rulePassword, is(p.key, 0, upper):
+	case p.assigns && !strings.HasPrefix(p.key, "this."), p.rule == rulePassword, is(p.key, 0, upper):
 		p.link = tight
+	}
+}
+
+// readPhrase reads a link that has no operator. The key is closed at s[i], and
+// s[next] is what follows it.
+func (p *pair) readPhrase(s string, i, next int) {
+	typeEnd := spanUpTo(s, next, 16, letter)
+	switch {
+	case next == i && at(s, i) == '>' && oneOf(s, p.keyStart-1, "<:"):
+		p.link, p.value = element, i+1
+	case p.quotedKey && at(s, i) == ',' && at(s, p.keyStart-2) == '(': // Setenv("API_KEY", "v")
+		if v := skipSpace(s, i+1, blank); skipQuote(s, v) > v {
+			p.link, p.value = hinted, v
+		}
+	case next == i:
+	case hasAt(s, next, "is "), hasAt(s, next, "is:"):
+		p.link, p.value = loose, skipSpace(s, next+len("is "), blank)
+	case p.quotedKey:
+	case strings.HasPrefix(p.key, "--"), p.key == "PASSWORD" && at(s, next) == '\'':
+		p.link, p.value = loose, next
+	case among(s[next:typeEnd], "string") && hasAt(s, typeEnd, " = "):
+		p.link, p.value, p.assigns = spaced, typeEnd+len(" = "), true
+	case hasAt(s, next, "| "), hasAt(s, next, "-> "), hasAt(s, next, "- "):
+		p.link, p.value = hinted, skipSpace(s, next+2, blank)
+	default:
+		p.link, p.value = hinted, next
 	}
 }
 
@@ -129,189 +159,4 @@ func valueField(s string, i int) int {
 		return p + len("value")
 	}
 	return i
-}
-
-// value masks the value of p, and returns how far it has read for good.
-func (sc *scanner) value(s string, p *pair) int {
-	i := p.value
-	if end := sc.markerEnd(s, i); end > i {
-		return end
-	}
-	if p.link == element {
-		end := i + max(0, strings.IndexByte(clip(s[i:], maxUserinfo), '<'))
-		if !hasAt(s, end, "</") || isPlaceholder(s[i:end]) || strings.TrimSpace(s[i:end]) == "" {
-			return 0
-		}
-		return sc.mask(s, i, end, p.rule, named)
-	}
-
-	i = skipValuePrefix(s, i, p)
-	if skipQuote(s, i) == i {
-		return sc.bareValue(s, i, p)
-	}
-	inList := strings.Contains(s[p.value:i], "[")
-	for done := 0; ; {
-		end := sc.quotedValue(s, i, p)
-		if end == 0 {
-			return done
-		}
-		done, i = end, skipSpace(s, skipQuote(s, end)+1, space)
-		if !inList || at(s, skipQuote(s, end)) != ',' || skipQuote(s, i) == i {
-			return done
-		}
-	}
-}
-
-// skipValuePrefix skips what may stand before a value: a type annotation, the
-// header of a YAML block, a conversion, or the bracket of a list.
-func skipValuePrefix(s string, i int, p *pair) int {
-	name := spanUpTo(s, i, 16, letter)
-	switch {
-	case name > i && p.link == spaced && hasAt(s, name, " = ") && skipQuote(s, name+3) > name+3:
-		return name + len(" = ")
-	case name == i+1 && oneOf(s, i, "br") && skipQuote(s, name) > name && is(s, skipQuote(s, name), alnum):
-		return name
-	case hasAt(s, i, `[]byte("`):
-		return i + len("[]byte(")
-	case hasAt(s, i, `[]string{"`):
-		return i + len("[]string{")
-	case at(s, i) == '[':
-		if next := skipSpace(s, i+1, space); skipQuote(s, next) > next || p.link == tight {
-			return next
-		}
-	case oneOf(s, i, "|>") && endsLine(s, spanUpTo(s, i+1, 1, dash)):
-		return skipSpace(s, spanUpTo(s, i+1, 1, dash), space)
-	}
-	return i
-}
-
-// quotedValue masks the string that opens at s[i], and returns its end, or 0
-// if it stays. A string that is not closed ends with its line.
-func (sc *scanner) quotedValue(s string, i int, p *pair) int {
-	start := skipQuote(s, i)
-	if triple := s[start-1 : min(len(s), start+2)]; triple == `"""` || triple == "'''" {
-		start += 2
-	}
-	mark, slashes := s[start-1], slashesEnd(s, i)-i
-	end, closed := stringEnd(clip(s, start+lookahead), start, mark, slashes)
-	v := s[start:end]
-	if isPlaceholder(v) || sc.exempt(v) {
-		return 0
-	}
-	if !p.quotedKey {
-		// The quote may as well close a string, as in print("Password: ").
-		plain := closed && !is(s, skipQuote(s, end), alnum) && len(v) >= 6 && classesIn(v)&blank == 0
-		if oneOf(v, 0, " ,;:.)]}+") && !plain {
-			return 0
-		}
-		if p.rule != rulePassword && p.rule != ruleCustomKey && p.rule != ruleAuthorization && p.rule != ruleCardCode &&
-			(len(v) < 4 || isSentence(v)) || p.link == loose && isSentence(v) {
-			return 0
-		}
-	}
-	if !closed || end == start+lookahead {
-		end, _ = stringEnd(s, start, mark, slashes)
-	}
-	return sc.mask(s, start, end, p.rule, named)
-}
-
-// stringEnd finds the end of a string that was opened by mark behind so many backslashes.
-func stringEnd(s string, i int, mark byte, slashes int) (end int, closed bool) {
-	for run := 0; i < len(s) && !is(s, i, newline); i++ {
-		switch s[i] {
-		case '\\':
-			run++
-			continue
-		case mark:
-			// Each layer of escaping doubles the backslashes and adds one.
-			if run < slashes {
-				return i - run, false
-			}
-			if run%(2*slashes+2) == slashes {
-				return i - slashes, true
-			}
-		}
-		run = 0
-	}
-	return i, false
-}
-
-func (sc *scanner) bareValue(s string, i int, p *pair) int {
-	if p.rule == ruleAuthorization {
-		scheme := spanUpTo(s, i, 16, base64URL)
-		if next := skipSpace(s, scheme, blank); next > scheme {
-			switch name := s[i:scheme]; {
-			case among(name, "Digest OAuth AWS4-HMAC-SHA256 Signature Hawk") && at(s, spanUpTo(s, next, 32, word)) == '=':
-				return sc.mask(s, next, lineEnd(s, next), p.rule, named)
-			case among(name, "Bearer Basic Token ApiKey Api-Key Key Bot OAuth Negotiate NTLM DPoP SSWS Splunk"):
-				i, p.link = next, spaced
-			}
-		}
-	}
-	if end := sc.markerEnd(s, i); end > i {
-		return end
-	}
-	if name := spanUpTo(s, i, 64, dotted); p.rule == ruleCookie && name > i && at(s, name) == '=' && is(s, name+1, graphic|quote) {
-		return sc.mask(s, i, cookiesEnd(s, i), p.rule, named)
-	}
-
-	end := bareEnd(clip(s, i+lookahead), i)
-	if !sc.isBareSecret(s, i, end, p) {
-		return 0
-	}
-	end = bareEnd(s, i)
-	// Quotes keep embedded JSON valid, and keep the next word from taking the
-	// place of a dropped value.
-	quoted := p.quotedKey && strings.Contains(s[p.keyStart:i], `":`) && !strings.Contains(s[p.keyStart:i], `\`) ||
-		sc.mode == Drop && p.link != tight
-	sc.replace(i, end, finding{rule: p.rule, kind: named, secret: s[i:end], quoted: quoted})
-	return end
-}
-
-// cookiesEnd returns the end of the name=value pairs at s[i].
-func cookiesEnd(s string, i int) int {
-	for {
-		i = tokenEnd(s, i, len(s))
-		if open := skipQuote(s, i); s[i-1] == '=' && open > i && is(s, open, token68) {
-			i = tokenEnd(s, skipQuote(s, tokenEnd(s, open, len(s))), len(s))
-		}
-		if s[i-1] != ';' || at(s, i) != ' ' || !is(s, i+1, word) {
-			return i
-		}
-		i++
-	}
-}
-
-// bareEnd returns the end of the unquoted value at s[i]. Punctuation ends it
-// only where something else clearly starts, for passwords are full of it.
-func bareEnd(s string, i int) int {
-	start, depth := i, 0
-scan:
-	for ; !endsToken(s, i) || i > start && at(s, i) == '\'' && is(s, i+1, alnum); i++ {
-		switch s[i] {
-		case '(', '[', '{':
-			depth++
-		case ')', ']', '}':
-			if depth--; depth < 0 && !is(s, i+1, alnum) {
-				break scan
-			}
-		case ',', ';', '&':
-			name := spanUpTo(s, i+1, 32, dotted)
-			if at(s, name) == ' ' && s[i] == ';' { // "User Id=" in a connection string
-				name = spanUpTo(s, name+1, 32, word)
-			}
-			if name > i+1 && oneOf(s, name, "=:") || hasAt(s, i, "&amp;") {
-				break scan
-			}
-		case '<':
-			if at(s, i+1) == '/' {
-				break scan
-			}
-		case "。"[0], "，"[0]:
-			if hasAt(s, i, "。") || hasAt(s, i, "，") || hasAt(s, i, "、") {
-				break scan
-			}
-		}
-	}
-	return start + len(strings.TrimRight(s[start:i], ".,;:&"))
 }

@@ -66,7 +66,7 @@ func (sc *scanner) bearer(s string, i int) int {
 		return 0
 	}
 	v := strings.TrimRight(s[start:spanUpTo(s, start, lookahead, token68)], ".")
-	if len(v) < 8 || !isGenerated(v) && (len(v) < 20 || !looksRandom(v)) || isPlaceholder(v) {
+	if len(v) < 8 || !isGenerated(v) && !isUnlikeWord(v) && strings.Count(v, ".") != 2 || isPlaceholder(v) {
 		return 0
 	}
 	sc.done.key = start + len(strings.TrimRight(s[start:span(s, start, token68)], "."))

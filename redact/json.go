@@ -58,13 +58,31 @@ func (sc *scanner) jsonValue(s string, i int, pl place) int {
 	case c == '{':
 		return sc.jsonObject(s, i, pl)
 	}
+	return sc.jsonArray(s, i, pl)
+}
+
+// jsonArray knows two ways in which an array pairs keys with values:
+// ["--password", "v"] among arguments, and ["x-api-key", "v"] for a header.
+func (sc *scanner) jsonArray(s string, i int, pl place) int {
 	pl.depth++
-	for i, more := firstItem(s, i, ']'); ; i, more = nextItem(s, i, ']') {
-		if !more {
-			return i
+	rule, afterFlag := "", false
+	i, more := firstItem(s, i, ']')
+	for first := true; more; first = false {
+		start := i
+		if i = jsonStringEnd(s, i); i < 0 {
+			i, rule = sc.jsonValue(s, start, pl), ""
+		} else if item := s[start+1 : i-1]; rule != "" && at(item, 0) != '-' && (afterFlag || isEvident(ruleToken, item)) {
+			i, rule = sc.maskJSON(s, start, rule), ""
+		} else {
+			sc.jsonText(s, start+1, i-1)
+			rule, afterFlag = "", strings.HasPrefix(item, "--")
+			if (first || afterFlag) && span(item, 0, base64URL) == len(item) {
+				rule = sc.keyRule(item)
+			}
 		}
-		i = sc.jsonValue(s, i, pl)
+		i, more = nextItem(s, i, ']')
 	}
+	return i
 }
 
 // firstItem steps into the array or object at s[i]. It returns the start of
@@ -140,7 +158,9 @@ func (sc *scanner) jsonObject(s string, i int, pl place) int {
 		if strings.EqualFold(key, "name") || strings.EqualFold(key, "key") {
 			valueRule = sc.jsonKeyRule(value)
 		}
-		if m.key == "" && mayBePayload(value) && among(key, payloadKeys) {
+		if hint := hintRule(key); hint != "" && !sc.off && !sc.allow[key] && isEvident(hint, value) {
+			sc.maskJSON(s, start-1, hint)
+		} else if m.key == "" && mayBePayload(value) && among(key, payloadKeys) {
 			m.key, m.start, m.end = key, start, i-1
 		} else {
 			sc.jsonText(s, start, i-1)

@@ -10,53 +10,104 @@ const notSecrets = "true false null nil none undefined yes no on off string str 
 	"error timeout unauthorized forbidden changed reset enabled disabled include omit same-origin inherit " +
 	"bearer basic value await new return sha256 sha512 sha-256 base64 utf-8 oauth2"
 
+// chosen reports whether people make up the values under this key, so that a
+// plain word may be one.
+func (p *pair) chosen() bool { return p.rule == rulePassword || p.rule == ruleCustomKey }
+
+// isQuotedSecret judges the start v of a string that follows an unquoted key.
+func (p *pair) isQuotedSecret(v string) bool {
+	switch {
+	case among(v, notSecrets), p.link == loose && isSentence(v):
+		return false
+	case p.link == hinted:
+		return isEvident(p.rule, v)
+	case p.chosen(), p.rule == ruleAuthorization, p.rule == ruleCardCode:
+		return true
+	}
+	return len(v) >= 4 && !isSentence(v) && v[0] != '#'
+}
+
+// isEvident reports whether v looks so much like a credential that a hint will do.
+func isEvident(rule, v string) bool {
+	v = clip(v, lookahead)
+	if rule == rulePassword {
+		return len(v) >= 6 && isGenerated(v) && classesIn(v)&(space|dot) == 0 && !among(v, notSecrets)
+	}
+	return len(v) >= 12 && isGenerated(v) && span(v, 0, token68) == len(v) && looksRandom(v) && !isPath(v)
+}
+
 // isBareSecret judges the unquoted value s[start:end] of p. In prose and code,
 // most such values are words and expressions.
 func (sc *scanner) isBareSecret(s string, start, end int, p *pair) bool {
 	v := s[start:end]
-	weak := p.rule == rulePassword || p.rule == ruleCustomKey // people choose these
 	switch {
-	case len(v) < 3 && (p.rule != ruleCustomKey || v == ""), isPlaceholder(v), among(v, notSecrets):
+	case len(v) < 3 && p.rule != ruleCustomKey, isPlaceholder(v), among(strings.TrimPrefix(v, "*"), notSecrets), isHexConstant(v):
 		return false
 	case p.rule == ruleCardCode || p.rule == ruleSSN:
 		return span(v, 0, digit|dash) == len(v)
-	case isPath(v) && (!weak || p.link != tight || strings.EqualFold(p.key, "pwd")):
+	case p.link == announced:
+		return !among(v, "token tokens header scheme auth authentication") && !strings.Contains(v, "(")
+	case p.link == hinted:
+		return isEvident(p.rule, v) && !isExpression(v, false) && !sc.isVariable(s, start, end, p) && v[0] != '-'
+	case isPath(v) && (!p.chosen() || p.link != tight || strings.EqualFold(p.key, "pwd")):
 		return false
-	case isExpression(v, weak && p.link == tight):
+	case isExpression(v, p.link == tight && (p.chosen() || !strings.Contains(v, "(")) && (isGenerated(v) || !oneOf(s, end, ",)"))):
 		return false
 	case span(v, 0, digit|dot) == len(v):
-		return len(v) >= 8 || weak && (len(v) >= 4 || p.link != loose) || len(v) >= 4 && (p.link == tight || p.quotedKey)
-	case p.link == loose && at(v, span(v, 0, dotted)) == '=' && !strings.HasSuffix(v, "="), p.link == loose && v[0] == '-':
-		return false // the next field or flag
-	}
-
-	isName := span(v, 0, letter|underscore) == len(v)
-	namesSecret := isName && sc.suffixRule(v, false) == p.rule
-	if p.link == tight {
-		isArgument := isName && oneOf(s, end, ",)") && (namesSecret || strings.Contains(v, "_"))
-		return !isArgument && (weak || len(v) >= 4)
-	}
-	if isGenerated(v) && len(v) >= 6 || weak && hasDigitOrSymbol(v) && len(v) >= 4 {
+		return len(v) >= 8 || p.chosen() && p.link != loose || len(v) >= 4 && (p.chosen() || p.link == tight || p.quotedKey)
+	case p.link == loose && (v[0] == '-' || at(v, span(v, 0, dotted)) == '=' && !strings.HasSuffix(v, "=")):
+		return false // the next flag or field
+	case sc.isVariable(s, start, end, p):
+		return false
+	case p.link == tight:
+		return p.chosen() || len(v) >= 4
+	case !p.chosen() && is(v, 0, digit) && at(v, 1) == '*':
+		return false // a grammar, as in "token = 1*tchar"
+	case len(v) >= 6 && isGenerated(v), p.link == spaced && isUnlikeWord(v), len(v) >= 4 && p.chosen() && hasDigitOrSymbol(v):
 		return true
 	}
+	return p.link == spaced && span(v, 0, base64URL|nonASCII) == len(v) && p.isLoneWord(s, start, end)
+}
 
-	// What remains is words. They are a value only where nothing follows.
-	next := skipSpace(s, end, blank)
-	last := endsText(s, next) || next > end && at(s, next) == '#'
-	if p.link == loose || namesSecret && !strings.Contains(s[p.keyStart:start], ": ") || span(v, 0, base64URL|nonASCII) < len(v) {
+// isVariable reports whether s[start:end] is a name in code, as in
+// login(password=password) or "PrivateKey: testP256PrivateKey,".
+func (sc *scanner) isVariable(s string, start, end int, p *pair) bool {
+	v := s[start:end]
+	if span(v, 0, word) < len(v) {
 		return false
 	}
-	if strings.Contains(s[p.keyStart:start], "=") {
-		// Settings are written like this, and so are variables.
-		return last && weak && classesIn(v)&(upper|underscore) == 0 && len(v) >= 6 && !strings.Contains(s[p.keyStart:start], ":=") &&
-			!strings.Contains(p.key, ".")
+	hasDigit, isArgument := classesIn(v)&digit != 0, oneOf(s, end, ",)}")
+	if sc.suffixRule(v, false) != p.rule {
+		return isArgument && !hasDigit && strings.Contains(v, "_")
 	}
-	if weak {
-		return last || hasAt(s, end, ", ") && !namesSecret && len(v) >= 6 && classesIn(v)&(upper|underscore) == 0
+	if is(v, len(v)-1, digit) { // password1
+		return isArgument && endsLine(s, end+1)
+	}
+	return isArgument || p.assigns && p.link == spaced && (countHumps(v) > 0 || !hasDigit)
+}
+
+// isLoneWord reports whether the word s[start:end] stands as a setting does,
+// rather than at the start of a sentence or at the end of an error.
+func (p *pair) isLoneWord(s string, start, end int) bool {
+	next := skipSpace(s, end, blank)
+	last := endsText(s, next) || next > end && at(s, next) == '#'
+	long := end-start >= 6
+	plain := long && classesIn(s[start:end])&(upper|underscore) == 0
+	switch {
+	case p.assigns:
+		return last && plain && p.chosen() && !strings.Contains(p.key, ".")
+	case p.chosen():
+		return last || plain && hasAt(s, end, ", ")
 	}
 	indent := spanBack(s, p.keyStart, 64, blank|dash)
-	startsText := startsLine(s, indent) || is(s, indent-1, quote)
-	return last && len(v) >= 6 && (startsText || p.rule == ruleAPIKey || p.rule == ruleAuthorization)
+	first := startsLine(s, indent) || is(s, indent-1, quote)
+	return last && long && (first || p.rule == ruleAPIKey || p.rule == ruleAuthorization)
+}
+
+// isHexConstant reports whether v is a number such as 0x1015 that fits a machine word.
+func isHexConstant(v string) bool {
+	v, ok := strings.CutPrefix(strings.TrimPrefix(v, "-"), "0x")
+	return ok && len(v) <= 16 && span(v, 0, hexDigit) == len(v)
 }
 
 // isGenerated reports whether v has digits among its letters, or changes case
@@ -64,6 +115,12 @@ func (sc *scanner) isBareSecret(s string, start, end int, p *pair) bool {
 func isGenerated(v string) bool {
 	c := classesIn(v)
 	return c&digit != 0 && (c&letter != 0 || len(v) >= 16) || len(v) >= 16 && countHumps(v)*6 > len(v)
+}
+
+// isUnlikeWord reports whether v is too long or too hyphenated for a word,
+// and not joined as identifiers are.
+func isUnlikeWord(v string) bool {
+	return span(v, 0, alnum|dash) == len(v) && (len(v) >= 16 && countHumps(v) == 0 || len(v) >= 8 && strings.Count(v, "-") >= 2)
 }
 
 func hasDigitOrSymbol(v string) bool {
@@ -77,7 +134,7 @@ func isExpression(v string, strict bool) bool {
 	for oneOf(v, i, "&*!@(") {
 		i++
 	}
-	if oneOf(v, i, "[{") {
+	if oneOf(v, i, "[{") || v[0] == '(' && !strict {
 		return !strict || !isGenerated(v)
 	}
 	if !is(v, i, letter|underscore) {
@@ -92,7 +149,7 @@ func isExpression(v string, strict bool) bool {
 	}
 	hasDigit, selects := classesIn(name)&digit != 0, strings.Contains(name, ".")
 	if oneOf(v, end, "([{<") || hasAt(v, end, "::") || hasAt(v, end, "->") || hasAt(v, end, "?.") {
-		return selects || !hasDigit || !strict && !isMixed(name)
+		return selects || !hasDigit || !strict && (!isMixed(name) || oneOf(v, len(v)-1, ")}"))
 	}
 	if end < len(v) && v[end:] != "!" && v[end:] != "?" {
 		return false
@@ -135,6 +192,8 @@ func isPlaceholder(v string) bool {
 			span(rest, 0, letter|underscore|dot) == len(rest)
 	case '{':
 		return at(v, 1) == '{' || last == '}' && span(v, 1, word|dot) == len(v)-1
+	case '&':
+		return hasAt(v, 1, "lt;") || hasAt(v, 1, "#")
 	case '#':
 		return at(v, 1) == '{'
 	case '<':

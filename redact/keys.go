@@ -39,7 +39,7 @@ var keySuffixes = [...]struct{ rule, suffixes string }{
 		"^cursortoken ^synctoken ^resumetoken ^progresstoken cancellationtoken ^canceltoken idempotencytoken " +
 		"^firsttoken ^lasttoken ^pertoken ^inputtoken ^outputtoken ^prompttoken ^completiontoken ^totaltoken " +
 		"^maxtoken ^numtoken ^stoptoken ^starttoken ^endtoken ^eostoken ^bostoken ^padtoken ^unktoken " +
-		"^septoken ^clstoken ^masktoken ^specialtoken ^oldpwd allowcredentials priorauthorization"},
+		"^septoken ^clstoken ^masktoken ^specialtoken ^oldpwd allowcredentials withcredentials priorauthorization"},
 }
 
 // keyStems holds a part of every sensitive suffix.
@@ -112,6 +112,22 @@ func (r *Redactor) suffixRule(s string, inText bool) (rule string) {
 		}
 	}
 	return rule
+}
+
+// hintRule returns the rule for a key that ends s and is sensitive only if its
+// value is evidently a credential: "pass", "auth", and the likes of STRIPE_KEY.
+func hintRule(s string) string {
+	start := len(s) - len("pass")
+	switch {
+	case start < 0:
+	case s[start:] == "_KEY" && !strings.HasSuffix(s, "PUBLIC_KEY"):
+		return ruleAPIKey
+	case s[start:] == "pass" && startsWord(s, start), s[start:] == "PASS" && at(s, start-1) == '_':
+		return rulePassword
+	case s[start:] == "auth" && startsWord(s, start):
+		return ruleAuthorization
+	}
+	return ""
 }
 
 const separator = underscore | dash | dot | blank

@@ -117,15 +117,12 @@ func (sc *scanner) shape(s string, i int, sh *shape, prefix string) int {
 	} else if !startsWord(s, i) && (len(prefix) < 4 || !isMixed(body)) {
 		return 0 // the "sk-" of "task-"
 	}
-	if !looksRandom(body) {
-		return 0
+	if len(prefix) < 5 && !is(prefix, len(prefix)-1, letter) && !looksRandom(body) {
+		return 0 // a short prefix may start a name, as in sk-learn-examples
 	}
 	end = span(s, end, sh.body)
 	for s[end-1] == '.' {
 		end--
-	}
-	if sc.allow[s[i:end]] {
-		return end
 	}
 	return sc.mask(s, i, end, sh.rule, shaped)
 }

@@ -25,7 +25,7 @@ func goroot(t testing.TB) string {
 var findingRule = regexp.MustCompile(`\[REDACTED:([a-z_]+)\]|(\[MEDIA:)|\pL\*\*\*@`)
 
 // TestFalsePositives counts what is masked in the Go distribution, or in the
-// folder MCPD_SOAK_DIR, and logs each finding.
+// folder MCPD_SOAK_DIR, and logs the findings.
 func TestFalsePositives(t *testing.T) {
 	if !soak {
 		t.Skip("set MCPD_SOAK=1")
@@ -59,8 +59,9 @@ func TestFalsePositives(t *testing.T) {
 			}
 			found[rule]++
 			before := out[max(0, m[0]-40):m[0]]
-			was := in[max(0, strings.Index(in, before)):]
-			t.Logf("%s\t%s\t%q", rule, filepath.Base(path), was[:min(len(was), 100)])
+			if i := strings.Index(in, before); i >= 0 {
+				t.Logf("%s\t%s\t%q", rule, filepath.Base(path), in[i:min(len(in), i+100)])
+			}
 		}
 		return nil
 	}))
@@ -74,5 +75,8 @@ func TestFalsePositives(t *testing.T) {
 		}
 	}
 	t.Logf("total: %d other findings in %d MB", others, size/1e6)
-	assert.Less(t, others, 3*size/1e6)
+	if root == goroot(t) {
+		assert.Greater(t, size, 50_000_000)
+		assert.Less(t, others, 3*size/1e6)
+	}
 }

@@ -134,13 +134,14 @@ func (sc *scanner) parameter(s string, i int, name string) int {
 	inQuery := oneOf(s, i-1, "?&") || hasAt(s, i-len("&amp;"), "&amp;") ||
 		hasFoldAt(s, i-len("amz-"), "amz-") || hasFoldAt(s, i-len("goog-"), "goog-")
 	start := i + len(name)
-	if !inQuery || !hasFoldAt(s, i, name) || start < sc.done.key || sc.allow[s[i:start-1]] {
+	if !inQuery || !hasFoldAt(s, i, name) || at(s, start) == '=' || start < sc.done.parameter || sc.allow[s[i:start-1]] {
 		return 0
 	}
 	end := start
 	for is(s, end, token68) || oneOf(s, end, "%:!*$@") {
 		end++
 	}
+	sc.done.parameter = end
 	v := strings.TrimRight(s[start:end], ".:!")
 	// An OAuth code is a credential, and a country code is not.
 	if isPlaceholder(v) || name == "code=" && (len(v) < 16 || !isGenerated(v)) {
