@@ -102,7 +102,7 @@ func spanBack(s string, i, n int, c class) int {
 	return i
 }
 
-func clip(s string, n int) string { return s[:min(len(s), n)] }
+func clip(s string, n int) string { return s[:max(0, min(len(s), n))] }
 
 // classesIn returns the union of the classes of the bytes of s.
 func classesIn(s string) (c class) {

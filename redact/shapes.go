@@ -109,7 +109,7 @@ func (sc *scanner) shape(s string, i int, sh *shape, prefix string) int {
 	if len(body) < sh.min || sh.exact && (len(body) > sh.min || is(s, end, alnum)) {
 		return 0
 	}
-	if classesIn(prefix)&^(alnum|hexLetter) == 0 {
+	if len(prefix) <= 4 && span(prefix, 0, alnum) == len(prefix) {
 		// Such a prefix turns up by chance in base64.
 		if !startsWord(s, i) || oneOf(s, i-1, "+/") && oneOf(s, end, "+/") || inBase64(s, i) {
 			return 0
