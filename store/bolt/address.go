@@ -1,0 +1,88 @@
+package bolt
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/mcpd-go/mcpd/store/internal/codec"
+)
+
+// An address is a block's number and, in the low slotBits, an item's place in it.
+const (
+	slotBits = 12
+	maxSlots = 1 << slotBits
+)
+
+func splitAddress(address uint64) (block uint64, slot int) {
+	return address >> slotBits, int(address & (maxSlots - 1))
+}
+
+// A run is n consecutive addresses.
+type run struct{ from, n uint64 }
+
+// An addressSet is a list of runs. What a trace writes at once is one run.
+type addressSet []run
+
+// add leaves the set out of order until normalize is called.
+func (s *addressSet) add(address uint64) {
+	if last := len(*s) - 1; last >= 0 {
+		if r := &(*s)[last]; r.from <= address && address <= r.from+r.n {
+			r.n = max(r.n, address-r.from+1)
+			return
+		}
+	}
+	*s = append(*s, run{address, 1})
+}
+
+func (s *addressSet) normalize() {
+	slices.SortFunc(*s, func(a, b run) int { return cmp.Compare(a.from, b.from) })
+	merged := (*s)[:0]
+	for _, r := range *s {
+		if last := len(merged) - 1; last >= 0 && r.from <= merged[last].from+merged[last].n {
+			merged[last].n = max(merged[last].n, r.from+r.n-merged[last].from)
+		} else {
+			merged = append(merged, r)
+		}
+	}
+	*s = merged
+}
+
+func (s addressSet) len() (n int) {
+	for _, r := range s {
+		n += int(r.n)
+	}
+	return n
+}
+
+func (s addressSet) all() iter.Seq[uint64] {
+	return func(yield func(uint64) bool) {
+		for _, r := range s {
+			for i := range r.n {
+				if !yield(r.from + i) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// write needs a normalized set.
+func (s addressSet) write(w *codec.Writer) {
+	w.Len(len(s))
+	var end uint64
+	for _, r := range s {
+		w.Uint(r.from - end)
+		w.Uint(r.n)
+		end = r.from + r.n
+	}
+}
+
+func (s *addressSet) read(r *codec.Reader) {
+	*s = codec.Resize(*s, r.Len())
+	var end uint64
+	for i := range *s {
+		(*s)[i] = run{end + r.Uint(), r.Uint()}
+		end = (*s)[i].from + (*s)[i].n
+	}
+}

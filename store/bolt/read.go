@@ -1,0 +1,115 @@
+package bolt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/store"
+	"github.com/mcpd-go/mcpd/store/internal/backend"
+	"github.com/mcpd-go/mcpd/store/internal/codec"
+)
+
+// Trace implements [store.Store].
+func (s *Store) Trace(ctx context.Context, id mcpd.TraceID) (*store.Trace, error) {
+	return s.trace(ctx, id, codec.Whole)
+}
+
+// Outline implements [store.Outliner]. Call it through [store.Outline].
+func (s *Store) Outline(ctx context.Context, id mcpd.TraceID) (*store.Trace, error) {
+	return s.trace(ctx, id, codec.Outline)
+}
+
+func (s *Store) trace(ctx context.Context, id mcpd.TraceID, depth codec.Depth) (*store.Trace, error) {
+	var records mcpd.Batch
+	err := s.view(ctx, func(tx *readTx) error {
+		e, err := tx.find(id)
+		if err != nil {
+			return err
+		}
+		if e == nil {
+			if err := errors.Join(tx.bucket(liveBucket).confirmAbsent(id[:]), tx.bucket(idsBucket).confirmAbsent(id[:])); err != nil {
+				return err
+			}
+			return store.ErrNotFound
+		}
+		records, err = tx.records(e, depth, nil)
+		return err
+	})
+	if err != nil {
+		return nil, s.wrap(fmt.Sprintf("read %s from", id), err)
+	}
+	return store.Assemble(id, records, s.opts.Now()), nil
+}
+
+// Traces implements [store.Store].
+func (s *Store) Traces(ctx context.Context, q store.Query) (page store.Page[store.Summary], err error) {
+	filter, err := backend.NewFilter(q, s.opts.Now())
+	if err != nil {
+		return page, err
+	}
+	pager, err := backend.NewPager(&q)
+	if err != nil {
+		return page, err
+	}
+	err = s.scan(ctx, &scan{filter: filter, pager: pager, visit: func(sc *scan) error {
+		e, summary := sc.entry, pager.Add()
+		e.summary = strings.Clone(e.summary)
+		err := e.readSummary(summary)
+		summary.State = sc.State
+		pager.Trim()
+		return err
+	}})
+	if err != nil {
+		return page, s.wrap("query", err)
+	}
+	return pager.Page(), nil
+}
+
+// Scan implements [store.Scanner].
+func (s *Store) Scan(ctx context.Context, q store.Query, fn func(*store.Projection) error) error {
+	filter, err := backend.NewFilter(q, s.opts.Now())
+	if err != nil {
+		return err
+	}
+	var stopped error
+	err = s.scan(ctx, &scan{filter: filter, visit: func(sc *scan) error {
+		if err := sc.readFacts(); err != nil {
+			return err
+		}
+		defer func() {
+			if p := recover(); p != nil {
+				panic(callerPanic{p})
+			}
+		}()
+		stopped = fn(&sc.Projection)
+		return stopped
+	}})
+	if stopped != nil {
+		return stopped
+	}
+	return s.wrap("scan", err)
+}
+
+// Size implements [store.Sizer]. It leaves out the file's free pages, which later
+// writes use first.
+func (s *Store) Size(ctx context.Context) (int64, error) {
+	used, _, err := s.sizes(ctx)
+	return used, s.wrap("measure", err)
+}
+
+func (s *Store) sizes(ctx context.Context) (used, free int64, err error) {
+	err = s.file.use(ctx, func(db *bbolt.DB) error {
+		return db.View(func(tx *bbolt.Tx) error {
+			stats := db.Stats()
+			free = int64(stats.FreePageN+stats.PendingPageN) * pageSize
+			used = tx.Size() - free
+			return nil
+		})
+	})
+	return used, free, err
+}

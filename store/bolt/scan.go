@@ -1,0 +1,223 @@
+package bolt
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"sync"
+	"time"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/store"
+	"github.com/mcpd-go/mcpd/store/internal/backend"
+	"github.com/mcpd-go/mcpd/store/internal/codec"
+)
+
+// sliceTime is how long a scan keeps one transaction, and with it the file.
+const sliceTime = 50 * time.Millisecond
+
+// errEnough is returned by a visit that ends a scan early.
+var errEnough = errors.New("enough")
+
+// A scan visits the traces that match a filter: the live ones, and then the
+// settled ones through the narrowest bucket that has them all.
+type scan struct {
+	filter *backend.Filter
+	pager  *backend.Pager // may be nil
+	visit  func(*scan) error
+
+	// The trace being visited. Its memory is reused, and its strings are views.
+	store.Projection
+	entry   entry
+	details string // empty until they are needed
+
+	tx       *readTx
+	resume   []byte // the key that the last slice did not get to
+	wasLive  map[mcpd.TraceID]bool
+	follower *bbolt.Cursor // in the details bucket, just past the last entry read
+	search   *search
+}
+
+func (s *Store) scan(ctx context.Context, sc *scan) error {
+	for {
+		err := s.view(ctx, func(tx *readTx) error { return sc.run(tx, time.Now().Add(sliceTime)) })
+		if err != nil || sc.resume == nil {
+			return err
+		}
+	}
+}
+
+// run goes on until the end, or until the deadline, if that is not zero. It then
+// leaves sc.resume set.
+func (sc *scan) run(tx *readTx, deadline time.Time) error {
+	f, onDamage := sc.filter, tx.store.opts.OnDamage
+	sc.tx, sc.follower = tx, nil
+	if f.Text != nil {
+		sc.search = newSearch(tx, f.Text)
+	}
+	source, from, inRange := sc.source()
+	if sc.resume != nil {
+		from, sc.resume = sc.resume, nil
+	} else if err := tx.bucket(liveBucket).descend(nil, onDamage, sc.considerLive); err != nil {
+		return err
+	}
+
+	n := 0
+	return tx.bucket(source).descend(from, onDamage, func(key []byte, value string) (more bool, err error) {
+		if !inRange(key) {
+			return false, nil
+		}
+		if n++; (n%256 == 0 || f.Text != nil && n%8 == 0) && !deadline.IsZero() && time.Now().After(deadline) {
+			sc.resume = bytes.Clone(key)
+			return false, nil
+		}
+		var at backend.Position
+		if source == idsBucket {
+			at = idPosition(key, value)
+		} else if at = keyPosition(key); at.Key < f.From || sc.pager != nil && sc.pager.Passed(at) {
+			return false, nil
+		}
+		if len(sc.wasLive) > 0 && sc.wasLive[at.TraceID] { // it settled between two slices
+			return true, nil
+		}
+		if source != summariesBucket {
+			if value, err = tx.bucket(summariesBucket).need(positionKey(at)); err != nil {
+				return false, err
+			}
+		}
+		e := &sc.entry
+		e.Position, e.live, e.summary, sc.details = at, false, value, ""
+		_, err = sc.consider()
+		return true, err
+	})
+}
+
+// source returns the bucket to go through, the key to start from, and a test for
+// the keys that follow.
+func (sc *scan) source() (source bucketID, from []byte, inRange func(key []byte) bool) {
+	f := sc.filter
+	newest := backend.Newest(f, sc.pager)
+	switch id := f.IndexedID(); {
+	case len(f.IDPrefix) >= 8 || len(f.IDPrefix) >= 3 && id == "":
+		lo, hi := f.IDRange()
+		return idsBucket, hi[:], func(key []byte) bool { return bytes.Compare(key, lo[:]) >= 0 }
+	case id != "":
+		key := backend.IndexKey(id)
+		return indexBucket, indexKey(key, newest), func(k []byte) bool { return binary.BigEndian.Uint64(k) == key }
+	}
+	return summariesBucket, positionKey(newest), func([]byte) bool { return true }
+}
+
+func (sc *scan) considerLive(key []byte, value string) (more bool, err error) {
+	e := &sc.entry
+	if sc.details, err = e.readLive(key, value); err == nil && e.stale {
+		err = sc.tx.store.huge.refresh(sc.tx, e, &sc.details)
+	}
+	if err != nil {
+		return false, err
+	}
+	visited, err := sc.consider()
+	if visited {
+		if sc.wasLive == nil {
+			sc.wasLive = map[mcpd.TraceID]bool{}
+		}
+		sc.wasLive[e.TraceID] = true
+	}
+	return true, err
+}
+
+// consider visits the current entry if it matches.
+func (sc *scan) consider() (visited bool, err error) {
+	r := codec.Reader{Data: sc.entry.summary}
+	if !sc.filter.MatchStored(&r, sc.entry.Position, &sc.Summary, sc.pager) || r.Err != nil {
+		return false, malformed(r.Err)
+	}
+	if sc.search != nil {
+		if err := sc.readDetails(); err != nil {
+			return false, err
+		}
+		if found, err := sc.search.inAny(sc.entry.texts); !found {
+			return false, err
+		}
+	}
+	return true, sc.visit(sc)
+}
+
+// loadDetails steps a cursor along where it can, which is faster than a lookup.
+func (sc *scan) loadDetails() (err error) {
+	if sc.details != "" {
+		return nil
+	}
+	details := sc.tx.bucket(detailsBucket)
+	var buf [positionSize]byte
+	var key, value []byte
+	want := appendPosition(buf[:0], sc.entry.Position)
+	if sc.follower == nil {
+		sc.follower = details.raw.Cursor()
+	} else {
+		key, value = sc.follower.Prev()
+	}
+	if !bytes.Equal(key, want) {
+		if key, value = sc.follower.Seek(bytes.Clone(want)); !bytes.Equal(key, want) {
+			return damaged("the details of trace %s are missing", sc.entry.TraceID)
+		}
+	}
+	sc.details, err = details.verify(key, value)
+	return err
+}
+
+func (sc *scan) readDetails() error {
+	if err := sc.loadDetails(); err != nil {
+		return err
+	}
+	return sc.entry.readDetails(sc.details)
+}
+
+func (sc *scan) readFacts() error {
+	if err := sc.loadDetails(); err != nil {
+		return err
+	}
+	r := codec.Reader{Data: sc.details}
+	r.Data = r.String()
+	backend.ReadFacts(&r, &sc.Projection)
+	return malformed(r.Err)
+}
+
+// A projectionCache keeps the projections that writers put off, so that only the
+// first read after a write pays for one.
+type projectionCache struct {
+	mu      sync.Mutex
+	entries generations[mcpd.TraceID, cachedProjection]
+}
+
+type cachedProjection struct {
+	touched          int64
+	records          int
+	start            int64
+	summary, details string
+}
+
+// refresh brings a stale entry and its encoded details up to date, in memory.
+func (c *projectionCache) refresh(tx *readTx, e *entry, details *string) error {
+	if err := e.readDetails(*details); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.entries.limit = 4 << 20
+	p, _ := c.entries.get(e.TraceID)
+	if p.touched != e.touched || p.records != e.records.len() {
+		if err := tx.project(e); err != nil {
+			return err
+		}
+		var w codec.Writer
+		e.writeDetails(&w)
+		p = cachedProjection{e.touched, e.projected, e.Key, e.summary, view(w.Buf)}
+		c.entries.put(e.TraceID, p, len(p.summary)+len(p.details))
+	}
+	e.Key, e.summary, *details = p.start, p.summary, p.details
+	return nil
+}

@@ -1,0 +1,195 @@
+package bolt
+
+import (
+	"hash/maphash"
+	"math/rand/v2"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+	"go.etcd.io/bbolt"
+
+	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/store/internal/codec"
+)
+
+// A writer is what one write transaction passes on to the next. All of it can be
+// forgotten at the cost of some reading.
+type writer struct {
+	state state // as last committed; zero after a failure
+	tails [2]tail
+	zstd  *zstd.Encoder
+	seeds [2]maphash.Seed
+
+	// texts maps the hash of a text to its address, so that it is stored once. It
+	// also holds the ids of the traces whose texts it has been given.
+	texts generations[[2]uint64, uint64]
+	// rows spares live traces the reading of their earlier records.
+	rows            map[mcpd.TraceID]*rows
+	rowCount        int
+	tidied, expired time.Time // when idle traces were last settled, and old tombstones dropped
+
+	encoder            codec.Encoder
+	projection, values codec.Writer
+	compressed         []byte
+}
+
+// A writeTx is a write transaction.
+type writeTx struct {
+	readTx
+	*writer
+	now     time.Time
+	changed bool
+	err     error   // of adding an item, which has no way to return one
+	garbage garbage // what removed traces referred to
+}
+
+func (w *writer) transact(s *Store, db *bbolt.DB, fn func(*writeTx) error) error {
+	known := w.state
+	w.state = state{} // until the commit, in case of an error or a panic
+	raw, err := db.Begin(true)
+	if err != nil {
+		return err
+	}
+	defer raw.Rollback() //nolint:errcheck // it fails only after the commit
+
+	// Grow by a sixteenth at a time, rather than by bbolt's 16 MiB.
+	db.AllocSize = int(min(max(raw.Size()/16, 32<<10), 64<<20))
+	tx := &writeTx{readTx: readTx{store: s, tx: raw}, writer: w, now: s.opts.Now()}
+	committed := false
+	defer func() {
+		if !committed {
+			w.state = state{}
+		}
+	}()
+	if err := tx.begin(known); err != nil {
+		return err
+	}
+	if err := fn(tx); err != nil {
+		return err
+	}
+	if tx.changed {
+		err = tx.commit()
+	}
+	committed = err == nil
+	return err
+}
+
+// begin drops what other writers, or a failure, have put out of date.
+func (tx *writeTx) begin(known state) (err error) {
+	if tx.zstd == nil {
+		tx.seeds, tx.texts.limit = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, 50_000
+		tx.zstd, err = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
+			zstd.WithEncoderCRC(false), zstd.WithWindowSize(1<<20), zstd.WithAllLitEntropyCompression(true))
+		if err != nil {
+			return err
+		}
+	}
+	if tx.state, err = readState(tx.bucket(metaBucket)); err != nil {
+		return err
+	}
+	if tx.state.epoch != known.epoch {
+		tx.forget()
+	}
+	if tx.state.stamp == known.stamp {
+		return nil
+	}
+	for stream, number := range tx.state.tails {
+		t := &tx.tails[stream]
+		if t.reset(); number == 0 {
+			continue
+		}
+		if b, err := tx.block(number); err == nil { // else a new block will do
+			t.number, t.slots, t.data.Buf = number, len(b.items), append(t.data.Buf, b.data...)
+		}
+	}
+	return nil
+}
+
+func (w *writer) forget() {
+	w.texts.clear()
+	w.rows, w.rowCount = nil, 0
+}
+
+func (tx *writeTx) commit() error {
+	for stream := range tx.tails {
+		if tx.saveTail(stream); len(tx.tails[stream].data.Buf) >= blockSizes[stream]/2 || tx.garbage != nil {
+			tx.tails[stream].reset()
+		}
+		tx.state.tails[stream] = tx.tails[stream].number
+	}
+	if tx.err != nil {
+		return tx.err
+	}
+	if tx.garbage != nil {
+		if err := tx.sweep(); err != nil {
+			return err
+		}
+		tx.state.epoch, tx.state.remnants = rand.Uint64(), true
+		tx.forget()
+		tx.store.blocks.forget()
+	}
+	if err := tx.state.write(tx.bucket(metaBucket)); err != nil {
+		return err
+	}
+	return tx.tx.Commit()
+}
+
+// addItem appends a record or a text to its block, and returns its address.
+func (tx *writeTx) addItem(stream int, item string) uint64 {
+	t := &tx.tails[stream]
+	if t.slots == maxSlots || t.slots > 0 && len(t.data.Buf)+len(item) > 2*blockSizes[stream] {
+		tx.closeTail(stream)
+	}
+	if t.number == 0 {
+		tx.state.lastBlock++
+		t.number = tx.state.lastBlock
+	}
+	t.data.String(item)
+	t.slots++
+	t.unsaved, tx.changed = true, true
+	return t.number<<slotBits | uint64(t.slots-1)
+}
+
+// closeFullTails is called between traces, so that a trace is in few blocks.
+func (tx *writeTx) closeFullTails() {
+	for stream := range tx.tails {
+		if len(tx.tails[stream].data.Buf) >= blockSizes[stream] {
+			tx.closeTail(stream)
+		}
+	}
+}
+
+func (tx *writeTx) closeTail(stream int) {
+	tx.saveTail(stream)
+	tx.tails[stream].reset()
+}
+
+func (tx *writeTx) saveTail(stream int) {
+	if t := &tx.tails[stream]; t.unsaved && tx.err == nil {
+		t.unsaved, tx.err = false, tx.putBlock(t.number, t.data.Buf)
+	}
+}
+
+func (tx *writeTx) putBlock(number uint64, data []byte) error {
+	compressed := tx.zstd.EncodeAll(data, tx.compressed[:0])
+	if cap(compressed) <= 1<<20 {
+		tx.compressed = compressed
+	}
+	return tx.bucket(blocksBucket).put(blockKey(number), compressed)
+}
+
+// hash is seeded at random, so that nobody can craft two texts that collide.
+func (w *writer) hash(text string) [2]uint64 {
+	return [2]uint64{maphash.String(w.seeds[0], text), maphash.String(w.seeds[1], text)}
+}
+
+// share returns the address of a text, adding it unless it is known.
+func (tx *writeTx) share(text string) uint64 {
+	hash := tx.hash(text)
+	address, known := tx.texts.get(hash)
+	if !known {
+		address = tx.addItem(textStream, text)
+		tx.texts.put(hash, address, 1)
+	}
+	return address
+}
