@@ -48,7 +48,9 @@ func (sc *scanner) assignment(s string, end int) int {
 		return 0
 	}
 	p.readLink(s, p.closeKey(s, end))
-	sc.suspect = sc.suspect || p.quotedKey || p.link > hinted || skipQuote(s, p.value) > p.value
+	// A bare word after the key in a sentence reads the same in and out of JSON.
+	sc.suspect = sc.suspect || p.quotedKey || p.link > hinted ||
+		p.link == hinted && (skipQuote(s, p.value) > p.value || strings.Contains(s[end:p.value], `\`))
 	if isHint {
 		if p.link < spaced {
 			return 0

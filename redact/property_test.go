@@ -74,6 +74,7 @@ func TestPromisesHoldOnJumbles(t *testing.T) {
 		for _, r := range modes {
 			checkPromises(t, r, s)
 			checkPromises(t, r, doc)
+			require.NotContains(t, r.JSON(doc), "unresolved", doc)
 		}
 	}
 }

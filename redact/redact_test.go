@@ -118,6 +118,13 @@ func TestOwnRules(t *testing.T) {
 	assert.Equal(t, `pin=[REDACTED:key]`, r.Text(`pin=12`))
 }
 
+func TestMaskingThatNeverSettles(t *testing.T) {
+	r := mustNew(t, &redact.Options{Mode: redact.Drop, Patterns: []redact.Pattern{{Name: "a", Regexp: regexp.MustCompile(`ab`)}}})
+	onion := strings.Repeat("a", 20) + strings.Repeat("b", 20)
+	assert.Equal(t, "[REDACTED:unresolved]", r.Text(onion))
+	assert.Equal(t, `"[REDACTED:unresolved]"`, r.JSON(`["`+onion+`"]`))
+}
+
 func TestOff(t *testing.T) {
 	r := mustNew(t, &redact.Options{Off: true, Keys: []string{"a"}})
 	key := fake("sk-<a48>")
