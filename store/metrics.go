@@ -1,0 +1,194 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/lenient"
+)
+
+// MetricOptions adjusts [MetricStatistics].
+type MetricOptions struct {
+	// RecordFilter selects the points.
+	RecordFilter
+	// By lists the attributes whose values split a metric into several rows.
+	By []string
+}
+
+// MetricStats is what the points of one metric come to.
+type MetricStats struct {
+	Name string          `json:"name"`
+	Kind mcpd.MetricKind `json:"kind"`
+	Unit string          `json:"unit,omitempty"`
+	// Attributes has the row's values for [MetricOptions.By].
+	Attributes mcpd.Attrs `json:"attributes,omitempty"`
+	// Value is the sum of a counter or a histogram, and the latest point of a gauge.
+	Value float64 `json:"value"`
+	// Count is the number of a histogram's observations, or else of points.
+	Count uint64 `json:"count"`
+	// Last is the time of the latest point.
+	Last time.Time `json:"last"`
+	// Spread is set for a gauge or a histogram, unless Count is zero.
+	Spread *Spread `json:"spread,omitempty"`
+}
+
+// A Spread describes observations. Percentiles are by nearest rank.
+type Spread struct {
+	Min  float64 `json:"min"`
+	Mean float64 `json:"mean"`
+	P50  float64 `json:"p50"`
+	P90  float64 `json:"p90"`
+	P95  float64 `json:"p95"`
+	P99  float64 `json:"p99"`
+	Max  float64 `json:"max"`
+	// Approximate says that some observations came in a [mcpd.Distribution]. Each
+	// is then taken to lie at the top of its bucket, or with no buckets at the mean.
+	Approximate bool `json:"approximate"`
+}
+
+// MetricStatistics aggregates the points that [Metrics] yields, with a row for
+// each name, kind and unit, in that order. Of a running total only the latest
+// point counts, and it counts in full; see [mcpd.Metric.CumulativeSince].
+func MetricStatistics(ctx context.Context, st Store, q Query, options *MetricOptions) ([]MetricStats, error) {
+	o := orZero(options)
+	rows := map[[4]string]*metricRow{}
+	for m, err := range Metrics(ctx, st, unpaged(q), &o.RecordFilter) {
+		if err != nil {
+			return nil, err
+		}
+		var attrs mcpd.Attrs
+		for _, key := range o.By {
+			if v := m.Attributes.Get(key); v != nil {
+				attrs = append(attrs, mcpd.Attr{Key: key, Value: v})
+			}
+		}
+		key := [...]string{m.Name, string(m.Kind), m.Unit, attrsKey(attrs)}
+		if rows[key] == nil {
+			rows[key] = &metricRow{MetricStats: MetricStats{Name: m.Name, Kind: m.Kind, Unit: m.Unit, Attributes: attrs}}
+		}
+		rows[key].add(&m)
+	}
+	stats := make([]MetricStats, 0, len(rows))
+	for _, key := range slices.SortedFunc(maps.Keys(rows), func(a, b [4]string) int { return slices.Compare(a[:], b[:]) }) {
+		stats = append(stats, rows[key].finish())
+	}
+	return stats, nil
+}
+
+// attrsKey is the same for the same attributes in any order.
+func attrsKey(attrs mcpd.Attrs) string {
+	if len(attrs) == 0 {
+		return ""
+	}
+	sorted := slices.SortedStableFunc(slices.Values(attrs), func(a, b mcpd.Attr) int { return cmp.Compare(a.Key, b.Key) })
+	return string(lenient.Marshal(mcpd.Attrs(sorted)))
+}
+
+// A series is the points of one running total.
+type series struct {
+	since       int64
+	correlation mcpd.Correlation
+	attrs       string
+}
+
+// An observation is a value that was seen some number of times.
+type observation struct {
+	value float64
+	times uint64
+}
+
+type metricRow struct {
+	MetricStats
+	latest       *mcpd.Metric
+	running      map[series]*mcpd.Metric
+	observations []observation
+	approximate  bool
+}
+
+func later(a, b *mcpd.Metric) *mcpd.Metric {
+	if a == nil || cmp.Or(b.Time.Compare(a.Time), bytes.Compare(b.ID[:], a.ID[:])) > 0 {
+		return b
+	}
+	return a
+}
+
+func (r *metricRow) add(m *mcpd.Metric) {
+	r.latest = later(r.latest, m)
+	if m.CumulativeSince.IsZero() || m.Kind == mcpd.MetricGauge {
+		r.count(m)
+		return
+	}
+	if r.running == nil {
+		r.running = map[series]*mcpd.Metric{}
+	}
+	key := series{m.CumulativeSince.UnixNano(), m.Correlation, attrsKey(m.Attributes)}
+	r.running[key] = later(r.running[key], m)
+}
+
+func (r *metricRow) count(m *mcpd.Metric) {
+	r.Value = min(max(r.Value+m.Value, -math.MaxFloat64), math.MaxFloat64) // JSON has no infinity
+	switch d := m.Distribution; {
+	case m.Kind == mcpd.MetricCounter:
+		r.Count++
+	case d == nil || m.Kind == mcpd.MetricGauge:
+		r.Count++
+		r.observations = append(r.observations, observation{m.Value, 1})
+	case d.Count > 0:
+		r.Count += d.Count
+		r.approximate = true
+		r.observeBuckets(d, m.Value/float64(d.Count))
+	}
+}
+
+func (r *metricRow) observeBuckets(d *mcpd.Distribution, mean float64) {
+	for _, limit := range [...]*float64{d.Min, d.Max} {
+		if limit != nil {
+			r.observations = append(r.observations, observation{*limit, 0})
+		}
+	}
+	if len(d.Bounds) == 0 || !slices.ContainsFunc(d.Counts, func(n uint64) bool { return n > 0 }) {
+		r.observations = append(r.observations, observation{mean, d.Count})
+		return
+	}
+	for i, n := range d.Counts {
+		top := d.Bounds[min(i, len(d.Bounds)-1)] // the best that is known of the last bucket
+		switch {
+		case d.Max != nil && (i >= len(d.Bounds) || *d.Max < top):
+			top = *d.Max
+		case i >= len(d.Bounds):
+			top = max(top, mean)
+		}
+		if n > 0 {
+			r.observations = append(r.observations, observation{top, n})
+		}
+	}
+}
+
+func (r *metricRow) finish() MetricStats {
+	for _, m := range slices.SortedFunc(maps.Values(r.running), func(a, b *mcpd.Metric) int { return bytes.Compare(a.ID[:], b.ID[:]) }) {
+		r.count(m)
+	}
+	if all := r.observations; len(all) > 0 && r.Count > 0 {
+		slices.SortFunc(all, func(a, b observation) int { return cmp.Compare(a.value, b.value) })
+		var n uint64
+		for i := range all {
+			n += all[i].times
+			all[i].times = n // now counts all up to this one
+		}
+		at := func(percent uint64) float64 {
+			i, _ := slices.BinarySearchFunc(all, nearestRank(percent, n), func(o observation, rank uint64) int { return cmp.Compare(o.times, rank) })
+			return all[min(i, len(all)-1)].value
+		}
+		r.Spread = &Spread{all[0].value, r.Value / float64(r.Count), at(50), at(90), at(95), at(99), all[len(all)-1].value, r.approximate}
+	}
+	if r.Last = r.latest.Time; r.Kind == mcpd.MetricGauge {
+		r.Value = r.latest.Value
+	}
+	return r.MetricStats
+}

@@ -1,0 +1,84 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/mcpd-go/mcpd"
+)
+
+// Repriced counts what [Reprice] changed.
+type Repriced struct {
+	Traces int `json:"traces"`
+	Spans  int `json:"spans"`
+	// BeforeUSD and AfterUSD are what those traces cost.
+	BeforeUSD float64 `json:"before_usd"`
+	AfterUSD  float64 `json:"after_usd"`
+}
+
+// Reprice prices the calls of the traces that match q with the recorder's table,
+// as [mcpd.Recorder.Reprice] does, and ingests those whose cost changes. The
+// recorder must write to st. A changed span passes its pipeline again, so it is
+// redacted as that recorder redacts, and loses its payload if that keeps none.
+// Running Reprice again changes nothing, or finishes what an error interrupted.
+func Reprice(ctx context.Context, st Store, rec *mcpd.Recorder, q Query) (done Repriced, err error) {
+	if rec == nil {
+		return done, invalid("recorder: it is nil")
+	}
+	if err := q.Validate(); err != nil {
+		return done, err
+	}
+	r := repricer{st: st, rec: rec}
+	metered := func(s *Summary) bool { return s.Totals != Totals{ToolCalls: s.ToolCalls} }
+	listErr := eachOutline(ctx, st, unpaged(q), metered, func(outline *Trace) bool {
+		// Most traces do not change, and then their payloads are never read.
+		if slices.ContainsFunc(outline.Spans, func(s mcpd.SpanRecord) bool { return rec.Reprice(&s) }) {
+			err = r.add(ctx, outline.Summary.TraceID)
+		}
+		return err == nil
+	})
+	if err = cmp.Or(err, listErr); err == nil {
+		err = r.flush(ctx)
+	}
+	return r.kept, err
+}
+
+// A repricer gathers changed spans, since each Ingest waits for a commit.
+type repricer struct {
+	st         Store
+	rec        *mcpd.Recorder
+	batch      mcpd.Batch
+	seen, kept Repriced
+}
+
+func (r *repricer) add(ctx context.Context, id mcpd.TraceID) error {
+	t, err := r.st.Trace(ctx, id)
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for i := range t.Spans {
+		if r.rec.Reprice(&t.Spans[i]) {
+			r.batch.Spans = append(r.batch.Spans, t.Spans[i])
+			r.seen.Spans++
+		}
+	}
+	r.seen.Traces++
+	r.seen.BeforeUSD += t.Summary.CostUSD
+	r.seen.AfterUSD += Project(id, t.Records()).CostUSD
+	if r.batch.Len() < 512 {
+		return nil
+	}
+	return r.flush(ctx)
+}
+
+func (r *repricer) flush(ctx context.Context) error {
+	if err := r.rec.Ingest(ctx, r.batch); err != nil {
+		return err
+	}
+	r.batch, r.kept = mcpd.Batch{}, r.seen
+	return nil
+}
