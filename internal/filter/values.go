@@ -1,0 +1,110 @@
+package filter
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Duration reads what [time.ParseDuration] does, and also leading days or weeks,
+// as in "7d", "1d12h" and "2w". A negative duration is an error.
+func Duration(s string) (time.Duration, error) {
+	errForm := errors.New("want a duration such as 500ms, 90s, 2h or 7d")
+	s = strings.TrimSpace(s)
+	var total time.Duration
+	if i := strings.IndexAny(s, "dw"); i >= 0 {
+		unit := 24 * time.Hour
+		if s[i] == 'w' {
+			unit *= 7
+		}
+		n, ok := number(s[:i])
+		if !ok || math.Signbit(n) || n*float64(unit) >= math.MaxInt64 {
+			return 0, errForm
+		}
+		if total, s = time.Duration(n*float64(unit)), s[i+1:]; s == "" {
+			return total, nil
+		}
+	}
+	d, err := time.ParseDuration(s)
+	if err != nil || d < 0 || total+d < 0 {
+		return 0, errForm
+	}
+	return total + d, nil
+}
+
+// Time reads an age such as "2h", which counts back from now, or an RFC 3339
+// time. A date, or a time with no offset, is in now's time zone.
+func Time(s string, now time.Time) (time.Time, error) {
+	if age, err := Duration(s); err == nil {
+		return now.Add(-age), nil
+	}
+	s = strings.ToUpper(strings.TrimSpace(s))
+	if day := len(time.DateOnly); len(s) > day && s[day] == ' ' {
+		s = s[:day] + "T" + s[day+1:]
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		// A query takes the zero time for no bound at all.
+		if t, err := time.ParseInLocation(layout, s, now.Location()); err == nil && !t.IsZero() {
+			return t, nil
+		}
+	}
+	return time.Time{}, errors.New("want an age such as 2h or 7d, a date such as 2026-03-01, or a time such as 2026-03-01T15:04:05Z")
+}
+
+// Count reads a whole number that is not negative.
+func Count(s string) (int, error) {
+	n, err := strconv.Atoi(strings.TrimSpace(s))
+	if err != nil || n < 0 {
+		return 0, errors.New("want a whole number that is not negative")
+	}
+	return n, nil
+}
+
+func number(s string) (float64, bool) {
+	f, err := strconv.ParseFloat(strings.TrimSpace(s), 64)
+	return f, err == nil && !math.IsNaN(f) && !math.IsInf(f, 0)
+}
+
+func dollars(s string) (float64, error) {
+	f, ok := number(strings.TrimPrefix(strings.TrimSpace(s), "$"))
+	if !ok || f < 0 {
+		return 0, errors.New("want an amount such as 0.05")
+	}
+	return f, nil
+}
+
+// scoreRange returns inclusive bounds, of which one may be nil.
+func scoreRange(s string) (lo, hi *float64, err error) {
+	bound := func(s string) *float64 {
+		f, ok := number(s)
+		if !ok {
+			err = errors.New("want a range such as 0.2..0.5, <0.5, >=4 or 1")
+		}
+		return &f
+	}
+	s = strings.TrimSpace(s)
+	switch from, to, ranged := strings.Cut(s, ".."); {
+	case strings.HasPrefix(s, "<="):
+		hi = bound(s[2:])
+	case strings.HasPrefix(s, ">="):
+		lo = bound(s[2:])
+	case strings.HasPrefix(s, "<"):
+		hi = new(math.Nextafter(*bound(s[1:]), math.Inf(-1)))
+	case strings.HasPrefix(s, ">"):
+		lo = new(math.Nextafter(*bound(s[1:]), math.Inf(1)))
+	case !ranged:
+		lo = bound(strings.TrimPrefix(s, "="))
+		hi = lo
+	case from == "":
+		hi = bound(to)
+	case to == "":
+		lo = bound(from)
+	default:
+		if lo, hi = bound(from), bound(to); err == nil && *lo > *hi {
+			err = errors.New("want the least number first")
+		}
+	}
+	return lo, hi, err
+}

@@ -1,0 +1,55 @@
+// Package viewer serves a store as web pages and a JSON API.
+//
+// Mount the handler under any prefix, and say who may look:
+//
+//	mux.Handle("/debug/mcpd/", viewer.Handler(st, &viewer.Options{Authorize: isStaff}))
+//
+// The pages need no build step, make no request to any other site, and can be
+// read without JavaScript.
+package viewer
+
+import (
+	"net/http"
+
+	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/store"
+)
+
+// Options configures a [Handler].
+type Options struct {
+	// Authorize says whether a request may see the store. It is asked on every
+	// request. While it is nil the handler shows nothing.
+	Authorize func(*http.Request) bool
+	// Challenge, if set, is the WWW-Authenticate header of a refusal, whose status
+	// is then 401 rather than 403. With `Basic realm="mcpd"` a browser asks for a
+	// password.
+	Challenge string
+	// Recorder takes the feedback that people give, and must write to the store
+	// that is shown. Its queues appear on the overview. Without it the viewer is
+	// read-only.
+	Recorder *mcpd.Recorder
+	// Author names the person behind a request, for the feedback that they give.
+	// By default they may type a name.
+	Author func(*http.Request) string
+}
+
+// Handler returns the pages and the API for a store. It works under any prefix,
+// with or without [http.StripPrefix].
+func Handler(st store.Store, o *Options) http.Handler {
+	h := &handler{store: st}
+	if o != nil {
+		h.opts = *o
+	}
+	return h
+}
+
+type handler struct {
+	store store.Store
+	opts  Options
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if h.admit(w, r) {
+		http.NotFound(w, r)
+	}
+}
