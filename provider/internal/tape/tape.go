@@ -7,7 +7,10 @@
 // call. Here a string is skipped with one search and decoded only if it is used.
 package tape
 
-import "strings"
+import (
+	"encoding/binary"
+	"strings"
+)
 
 const maxDepth = 512
 
@@ -118,7 +121,21 @@ func stringEnd(s string, i int) int {
 		if i++; slashes%2 == 0 {
 			return i
 		}
+		// JSON inside a string has a quote every few bytes, too many to search for
+		// each. Skip words in which every quote follows exactly one backslash.
+		for ; i+8 <= len(s); i += 8 {
+			if matches(s[i:], '"')&(^matches(s[i-1:], '\\')|matches(s[i-2:], '\\')) != 0 {
+				break
+			}
+		}
 	}
+}
+
+// matches sets the top bit of each of the first eight bytes of s that equals c.
+func matches(s string, c byte) uint64 {
+	const ones, low = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
+	x := binary.LittleEndian.Uint64([]byte(s[:8])) ^ ones*uint64(c)
+	return ^(x&low + low | x | low)
 }
 
 func numberEnd(s string, i int) int {

@@ -36,6 +36,7 @@ func TestRefusesBrokenStructure(t *testing.T) {
 func FuzzAgreesWithEncodingJSON(f *testing.F) {
 	f.Add(`{"a":["x\n\"\\",{"b":"\ud83d\ude00 \ud83d\u0041 \u00e9\/\b\f\r\t"},null],"c":-1.5e3,"d":[1,2],"e":true}`)
 	f.Add(`["\u12", "\ud83d\u", "\\"]`)
+	f.Add(`["{\"key\":\"a longer value\",\"path\":\"c:\\\\\"}\\", "and \"then\" another one"]`)
 	f.Fuzz(func(t *testing.T, text string) {
 		var doc tape.Doc
 		v := doc.Parse(text)
