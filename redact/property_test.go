@@ -2,8 +2,10 @@ package redact_test
 
 import (
 	"encoding/json"
+	"maps"
 	"math/rand/v2"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -111,4 +113,20 @@ func FuzzRedact(f *testing.F) {
 			checkPromises(t, r, in)
 		}
 	})
+}
+
+// Checks read around their anchor, so the ends of the input are where they can trip.
+func TestInputCutAnywhere(t *testing.T) {
+	r := mustNew(t, nil)
+	inputs := slices.Concat(maskedCases, cleanCases, slices.Collect(maps.Keys(jsonCases)))
+	for _, f := range formats {
+		inputs = append(inputs, f.template)
+	}
+	for _, c := range inputs {
+		in, _ := split(c)
+		for i := range len(in) {
+			checkPromises(t, r, in[:i])
+			checkPromises(t, r, in[i:])
+		}
+	}
 }
