@@ -32,7 +32,7 @@ func captureValue(v any) any {
 	case error:
 		return fmt.Sprint(v) // survives a nil receiver
 	}
-	return RawJSON(lenient.Marshal(v)).value()
+	return RawJSON(lenient.Readable(v)).value()
 }
 
 func captureSlogValue(v slog.Value) any {
@@ -44,12 +44,22 @@ func captureSlogValue(v slog.Value) any {
 
 // appendSlogAttrs flattens groups into dotted keys.
 func appendSlogAttrs(dst Attrs, prefix string, attrs ...slog.Attr) Attrs {
+	return appendGroup(dst, prefix, attrs, 0)
+}
+
+func appendGroup(dst Attrs, prefix string, attrs []slog.Attr, depth int) Attrs {
+	const maxDepth = 32 // a LogValuer may return a group that holds itself
 	for _, a := range attrs {
+		if len(dst) > maxListLen {
+			break // the pipeline marks the cut
+		}
 		switch v := a.Value.Resolve(); {
+		case v.Kind() == slog.KindGroup && depth == maxDepth:
+			dst = append(dst, Attr{prefix + a.Key, "[unencodable: too deep]"})
 		case v.Kind() == slog.KindGroup && a.Key == "":
-			dst = appendSlogAttrs(dst, prefix, v.Group()...)
+			dst = appendGroup(dst, prefix, v.Group(), depth+1)
 		case v.Kind() == slog.KindGroup:
-			dst = appendSlogAttrs(dst, prefix+a.Key+".", v.Group()...)
+			dst = appendGroup(dst, prefix+a.Key+".", v.Group(), depth+1)
 		case a.Key != "" || v.Any() != nil:
 			dst = append(dst, Attr{prefix + a.Key, captureValue(v.Any())})
 		}

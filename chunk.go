@@ -62,6 +62,12 @@ func (c *call) part(t PartType, index int) (part *gatheredPart, first bool) {
 			return p, false
 		}
 	}
+	if len(c.gathered) >= maxListLen {
+		if len(c.gathered) == maxListLen {
+			c.gathered = append(c.gathered, gatheredPart{typ: PartText, index: -1, overflow: true})
+		}
+		return &gatheredPart{overflow: true}, false
+	}
 	c.gathered = append(c.gathered, gatheredPart{typ: t, index: index})
 	return &c.gathered[len(c.gathered)-1], true
 }

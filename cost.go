@@ -35,7 +35,7 @@ func (c *pass) bill(s *SpanRecord) {
 }
 
 func setPrice(s *SpanRecord, prices *price.Table) {
-	s.CostUSD, s.CostSource, s.CostApproximate = nil, "", false
+	s.CostUSD, s.CostSource = nil, ""
 	u := s.Usage
 	if u == nil || s.Model == "" {
 		return
@@ -49,7 +49,7 @@ func setPrice(s *SpanRecord, prices *price.Table) {
 	if !ok {
 		return
 	}
-	s.CostUSD, s.CostSource, s.CostApproximate = new(quote.USD), CostTable, quote.Approximate
+	s.CostUSD, s.CostSource, s.CostApproximate = new(quote.USD), CostTable, s.CostApproximate || quote.Approximate
 	if quote.Custom {
 		s.CostSource = CostCustom
 	}
@@ -57,9 +57,10 @@ func setPrice(s *SpanRecord, prices *price.Table) {
 
 // Reprice prices s with the recorder's table. If that changes its cost, Reprice
 // makes s the next revision, ready for Ingest, and reports true. It leaves alone
-// open spans, reported costs and models that the table does not know.
+// open spans, reported costs and models that the table does not know. A cost
+// that was approximate stays so, since the doubt may lie in the usage.
 func (r *Recorder) Reprice(s *SpanRecord) bool {
-	if s.Open() || s.CostSource == CostReported {
+	if r == nil || s.Open() || s.CostSource == CostReported {
 		return false
 	}
 	next := *s

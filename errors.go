@@ -56,7 +56,14 @@ func (e *LossError) add(more LossError) {
 	e.Records += more.Records
 	e.Payloads += more.Payloads
 	e.OpenVersions += more.OpenVersions
-	e.Err = more.Err
+	if more.Err != nil {
+		e.Err = more.Err
+	}
+}
+
+// since returns what has been added to e since it was earlier.
+func (e *LossError) since(earlier *LossError) *LossError {
+	return &LossError{e.Records - earlier.Records, e.Payloads - earlier.Payloads, e.OpenVersions - earlier.OpenVersions, e.Err}
 }
 
 // A RefusedError lists the records of a batch that were not valid. All the
@@ -123,6 +130,18 @@ func catch(fn func() error) (err error) {
 		}
 	}()
 	return fn()
+}
+
+// callSink is catch for a sink, whose error may be a nil pointer with methods that
+// panic. They had better do so here than on the recorder's goroutine.
+func callSink(fn func() error) error {
+	return catch(func() error {
+		err := fn()
+		if err != nil {
+			_, _ = err.Error(), errors.Is(err, ErrClosed)
+		}
+		return err
+	})
 }
 
 // stderrReporter returns the default OnError, which prints a few lines a minute.

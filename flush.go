@@ -4,12 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 )
 
+// graceTime is how long a sink may take to return once its context has ended.
+const graceTime = 100 * time.Millisecond
+
 // Ingest passes finished records from outside through the pipeline, and returns
-// once every sink has kept them. It fails rather than sheds, and it is safe to
-// send a batch again.
+// once every sink has kept them. It fails rather than sheds. Sending a batch
+// again adds nothing, provided that each record has its id or its time.
 //
 // If some records are invalid it keeps the others and returns a
 // [*RefusedError]. Any other error means that some sink may not have the batch.
@@ -111,8 +116,15 @@ func (r *Recorder) Flush(ctx context.Context) error {
 	if r == nil {
 		return nil
 	}
-	return r.redactError(errors.Join(r.flush(ctx, true), r.takeLosses()))
+	if ctx.Value(writingKey{}) == r {
+		return fmt.Errorf("mcpd: %w context: a sink cannot flush its own recorder", ErrInvalid)
+	}
+	told := r.told()
+	return r.redactError(errors.Join(r.flush(ctx, true), r.takeLosses(told)))
 }
+
+// A holder is a sink that holds records back.
+type holder interface{ Flush(context.Context) error }
 
 func (r *Recorder) flush(ctx context.Context, evenStalled bool) error {
 	r.drain(true)
@@ -124,35 +136,75 @@ func (r *Recorder) flush(ctx context.Context, evenStalled bool) error {
 			signal(o.hurry)
 		}
 	}
-	for i, o := range r.outlets {
-		if evenStalled || !o.stalled {
-			errs[i] = o.await(ctx, seqs[i])
-			o.stalled = o.stalled || errs[i] != nil && !evenStalled
-		}
-	}
 	r.mu.Unlock()
 
-	for i, o := range r.outlets {
-		if holder, ok := o.sink.(interface{ Flush(context.Context) error }); ok && errs[i] == nil {
-			limited, cancel := context.WithTimeout(r.suppress(ctx), r.opts.WriteTimeout)
-			if err := catch(func() error { return holder.Flush(limited) }); err != nil {
-				errs[i] = o.wrap(err)
-			}
-			cancel()
+	// Side by side, so that a dead sink does not use up the time of the others.
+	var others sync.WaitGroup
+	for i, o := range slices.Backward(r.outlets) {
+		if i == 0 {
+			errs[i] = o.flush(ctx, seqs[i], evenStalled)
+		} else {
+			others.Go(func() { errs[i] = o.flush(ctx, seqs[i], evenStalled) })
 		}
 	}
+	others.Wait()
 	return errors.Join(errs...)
 }
 
-func (r *Recorder) takeLosses() error {
+func (o *outlet) flush(ctx context.Context, seq uint64, evenStalled bool) (err error) {
+	r := o.rec
+	r.mu.Lock()
+	skip := o.stalled && !evenStalled
+	if !skip {
+		err = o.await(ctx, seq)
+		o.stalled = o.stalled || err != nil && !evenStalled
+	}
+	r.mu.Unlock()
+	sink, holds := o.sink.(holder)
+	if skip || err != nil || !holds {
+		return err
+	}
+
+	ctx, cancel := context.WithTimeout(r.suppress(ctx), r.opts.WriteTimeout)
+	defer cancel()
+	done := make(chan error, 1)
+	go func() { done <- callSink(func() error { return sink.Flush(ctx) }) }()
+	select {
+	case err = <-done:
+	case <-ctx.Done():
+		select {
+		case err = <-done:
+		case <-time.After(graceTime):
+			err = ctx.Err()
+		}
+	}
+	if err != nil {
+		return o.wrap(err)
+	}
+	return nil
+}
+
+// told returns the losses that are no longer news. Each of two flushes that
+// overlap must return what is lost meanwhile.
+func (r *Recorder) told() []LossError {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	told := make([]LossError, len(r.outlets))
+	for i, o := range r.outlets {
+		told[i] = o.told
+	}
+	return told
+}
+
+func (r *Recorder) takeLosses(told []LossError) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var errs []error
-	for _, o := range r.outlets {
-		if o.untold.any() {
-			errs = append(errs, o.wrap(new(o.untold)))
-			o.untold = LossError{}
+	for i, o := range r.outlets {
+		if news := o.lost.since(&told[i]); news.any() {
+			errs = append(errs, o.wrap(news))
 		}
+		o.told = o.lost
 	}
 	return errors.Join(errs...)
 }
@@ -173,6 +225,7 @@ func (r *Recorder) Close() (err error) {
 	}
 	var lost []error
 	r.closing.Do(func() {
+		told := r.told()
 		r.mu.Lock()
 		r.closed = true
 		r.broadcast()
@@ -184,7 +237,7 @@ func (r *Recorder) Close() (err error) {
 		lost = r.abandon()
 		r.stop()
 		r.awaitGoroutines()
-		err = r.redactError(errors.Join(r.takeLosses(), err))
+		err = r.redactError(errors.Join(r.takeLosses(told), err))
 	})
 	r.report(lost...)
 	return err
@@ -219,6 +272,6 @@ func (r *Recorder) awaitGoroutines() {
 	}()
 	select {
 	case <-done:
-	case <-time.After(100 * time.Millisecond):
+	case <-time.After(graceTime):
 	}
 }

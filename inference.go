@@ -32,6 +32,9 @@ type ModelResponse struct {
 	ServiceTier string
 	// CostUSD is the provider's own figure, which beats any price table.
 	CostUSD *float64
+	// CostApproximate says that the usage leaves out work that was billed, as
+	// when a stream was cut short.
+	CostApproximate bool
 }
 
 // An Inference is one round trip to a provider.
@@ -60,6 +63,7 @@ type call struct {
 	tools                         []Tool
 	usage                         *Usage
 	cost                          *float64
+	approximate                   bool
 
 	firstToken time.Duration
 	chunks     int
@@ -157,7 +161,7 @@ func (s *Span) setResponse(resp *ModelResponse) {
 	c := s.call
 	c.responseID, c.model = cmp.Or(resp.ID, c.responseID), cmp.Or(resp.Model, c.model)
 	c.finishReason, c.serviceTier = cmp.Or(resp.FinishReason, c.finishReason), cmp.Or(resp.ServiceTier, c.serviceTier)
-	c.cost = cmp.Or(clonePointer(resp.CostUSD), c.cost)
+	c.cost, c.approximate = cmp.Or(clonePointer(resp.CostUSD), c.cost), c.approximate || resp.CostApproximate
 	if len(resp.Messages) > 0 && s.wantsPayloads() {
 		s.detail.output = Payload{Messages: cloneMessages(resp.Messages)}
 	}
@@ -186,5 +190,5 @@ func (c *call) record(dst *SpanRecord) {
 	dst.Name = cmp.Or(c.requestModel, c.model, string(dst.Kind))
 	dst.ResponseID, dst.FinishReason, dst.ServiceTier = c.responseID, c.finishReason, c.serviceTier
 	dst.Parameters, dst.Tools, dst.Usage, dst.CostUSD = c.parameters, c.tools, c.usage, c.cost
-	dst.TimeToFirstToken, dst.Chunks = c.firstToken, c.chunks
+	dst.TimeToFirstToken, dst.Chunks, dst.CostApproximate = c.firstToken, c.chunks, c.approximate
 }

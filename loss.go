@@ -27,7 +27,6 @@ func (o *outlet) lose(loss LossError) error {
 		return nil
 	}
 	o.lost.add(loss)
-	o.untold.add(loss)
 	return o.wrap(&loss)
 }
 
@@ -84,9 +83,9 @@ func removeSpans(b *Batch, match func(*SpanRecord) bool) (removed []SpanRecord) 
 // shed frees an eighth of the queue, so that the walk is paid for only now and then.
 func (o *outlet) shed() error {
 	size := o.rec.opts.QueueSize
-	loss := LossError{Err: o.busyError()}
+	loss, first := LossError{Err: o.busyError()}, max(1, o.busy)
 	for _, shedder := range shedders {
-		for i := o.busy; i < len(o.jobs) && o.bytes > size-size/8; i++ {
+		for i := first; i < len(o.jobs) && o.load() > size-size/8; i++ {
 			j := &o.jobs[i]
 			if j.receipt != nil && !j.receipt.abandoned {
 				continue
@@ -99,8 +98,11 @@ func (o *outlet) shed() error {
 			}
 		}
 	}
-	waiting := slices.DeleteFunc(o.jobs[o.busy:], func(j job) bool { return j.batch.Len() == 0 })
-	o.jobs = o.jobs[:o.busy+len(waiting)]
+	waiting := slices.DeleteFunc(o.jobs[first:], func(j job) bool { return j.batch.Len() == 0 })
+	o.jobs = o.jobs[:first+len(waiting)]
+	if len(waiting) == 0 {
+		o.jobs = append(o.jobs, job{seq: o.seq}) // the marks go out after a job
+	}
 	return o.lose(loss)
 }
 
@@ -151,6 +153,7 @@ func (o *outlet) writeMarks(ctx context.Context) {
 		notes = append(notes, note)
 	}
 	for some := range slices.Chunk(notes, writeRecords) {
-		_ = o.write(ctx, Batch{Notes: some}) // the loss itself is counted and reported
+		b := Batch{Notes: some}
+		_ = o.isolate(ctx, b, o.write(ctx, b), false) // the loss itself is counted and reported
 	}
 }

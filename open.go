@@ -13,6 +13,8 @@ const (
 	// renewInterval is how often an open run is written again to show that it
 	// lives. Stores call it interrupted after two minutes.
 	renewInterval = 30 * time.Second
+	// maxYoung bounds the open spans that are held until the next sweep.
+	maxYoung = 1 << 14
 )
 
 func (r *Recorder) opened(s *Span) {
@@ -21,7 +23,11 @@ func (r *Recorder) opened(s *Span) {
 		r.young = append(r.young, s)
 		s.slot = int32(len(r.young))
 	}
+	overflow := len(r.young) >= maxYoung
 	r.mu.Unlock()
+	if overflow {
+		r.drain(true) // or a program that never ends its spans would outrun the sweeps
+	}
 }
 
 // forget takes s off the young list. r.mu is held.

@@ -53,7 +53,7 @@ type outlet struct {
 	kept       int64
 	turnedAway int64
 	lost       LossError // ever
-	untold     LossError // since the last Flush
+	told       LossError // the part of lost that a Flush has returned
 	marks      map[TraceID]*mark
 }
 
@@ -68,6 +68,15 @@ func (o *outlet) crowded() bool {
 	return o.bytes+o.rec.pending >= size-size/4
 }
 
+// load is what counts against the size of the queue. The first job is as good as
+// written and may be of any size, so it must not take the room of all the others.
+func (o *outlet) load() int {
+	if len(o.jobs) == 0 {
+		return 0
+	}
+	return o.bytes - max(0, o.jobs[0].bytes-o.rec.opts.QueueSize/4)
+}
+
 func (o *outlet) wrap(err error) error { return fmt.Errorf("mcpd: sink %s: %w", o.name, err) }
 
 // push queues a job, and returns an error if anything was lost to make room.
@@ -79,13 +88,13 @@ func (o *outlet) push(j job) error {
 		return o.lose(lossOf(&j.batch, ErrClosed))
 	}
 	// A sink that keeps up may go one job past its size: the job may be larger.
-	full := o.bytes >= o.rec.opts.QueueSize
+	full := o.load() >= o.rec.opts.QueueSize
 	o.seq++
 	j.seq = o.seq
 	o.jobs = append(o.jobs, j)
 	o.bytes += j.bytes
 	signal(o.wake)
-	if full || o.stalled && o.bytes > o.rec.opts.QueueSize {
+	if full || o.stalled && o.load() > o.rec.opts.QueueSize {
 		return o.shed()
 	}
 	return nil
@@ -144,32 +153,32 @@ func (o *outlet) deliver(ctx context.Context, jobs []job) {
 		o.deliver(ctx, jobs[len(jobs)/2:])
 		return
 	}
-	loss := o.isolate(ctx, b, err)
+	loss := o.isolate(ctx, b, err, true)
 	o.writeMarks(ctx)
 	o.rec.report(o.done(len(jobs), loss))
 }
 
-// isolate settles b, whose write ended in err, and returns what was lost.
-func (o *outlet) isolate(ctx context.Context, b Batch, err error) (loss LossError) {
+// isolate settles b, whose write ended in err, and returns what was lost. It
+// marks that on its traces if asked.
+func (o *outlet) isolate(ctx context.Context, b Batch, err error, mark bool) (loss LossError) {
 	switch partial, isPartial := errors.AsType[*LossError](err); {
 	case err == nil || ctx.Err() != nil:
 	case halvable(err) && b.Len() > 1:
 		head, tail := b.Split(b.Len() / 2)
 		for _, half := range []Batch{head, tail} {
-			if more := o.isolate(ctx, half, o.write(ctx, half)); more.any() {
-				loss.add(more)
-			}
+			loss.add(o.isolate(ctx, half, o.write(ctx, half), mark))
 		}
-	case isPartial && partial.Records < b.finished():
-		loss = LossError{Records: max(0, partial.Records), Err: partial.Err}
+	case isPartial && partial.Records < max(1, b.finished()):
+		loss = LossError{max(0, partial.Records), max(0, partial.Payloads), max(0, partial.OpenVersions), partial.Err}
 	default:
 		if isPartial {
 			err = partial.Err
 		}
-		loss = lossOf(&b, err)
-		o.rec.mu.Lock()
-		o.markAll(&b)
-		o.rec.mu.Unlock()
+		if loss = lossOf(&b, err); mark {
+			o.rec.mu.Lock()
+			o.markAll(&b)
+			o.rec.mu.Unlock()
+		}
 	}
 	return loss
 }
@@ -182,10 +191,13 @@ func halvable(err error) bool {
 
 // write tries b until it is kept, or there is no point in trying it as it is.
 func (o *outlet) write(ctx context.Context, b Batch) error {
+	if b.Len() == 0 {
+		return nil
+	}
 	backoff := firstBackoff
 	for attempt := 1; ctx.Err() == nil; attempt++ {
 		limited, cancel := context.WithTimeout(ctx, o.rec.opts.WriteTimeout)
-		err := catch(func() error { return o.sink.Write(limited, b) })
+		err := callSink(func() error { return o.sink.Write(limited, b) })
 		timedOut := limited.Err() != nil
 		cancel()
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strconv"
 	"time"
 
 	"github.com/google/uuid"
@@ -36,6 +37,7 @@ type pass struct {
 	*pipeline
 	mended   []error
 	refusals []Refusal
+	derived  map[uuid.UUID]int // how often each id was made from a record's content
 
 	// Neighbouring records mostly share their correlation.
 	rawCorrelation, cleanCorrelation Correlation
@@ -167,9 +169,22 @@ func (c *pass) header(h *Header, record any, needsTrace bool) error {
 	}
 	c.correlation(&h.Correlation)
 	if h.ID == uuid.Nil {
-		h.ID = uuid.NewSHA1(uuid.NameSpaceOID, lenient.Marshal(record))
+		h.ID = c.deriveID(record)
 	}
 	return nil
+}
+
+// deriveID keeps equal records of one batch apart: a counter may well go up
+// twice within one tick of the clock.
+func (c *pass) deriveID(record any) uuid.UUID {
+	id := uuid.NewSHA1(uuid.NameSpaceOID, lenient.Marshal(record))
+	if c.derived == nil {
+		c.derived = map[uuid.UUID]int{}
+	}
+	if c.derived[id]++; c.derived[id] > 1 {
+		return uuid.NewSHA1(id, strconv.AppendInt(nil, int64(c.derived[id]), 10))
+	}
+	return id
 }
 
 func (c *pass) log(l *Log) error {

@@ -80,7 +80,7 @@ type SpanRecord struct {
 	CostUSD    *float64   `json:"cost_usd,omitempty"`
 	CostSource CostSource `json:"cost_source,omitempty"`
 	// CostApproximate says that the exact rate was not known, as for a service
-	// tier with no price.
+	// tier with no price, or that the usage leaves out work that was billed.
 	CostApproximate bool `json:"cost_approximate,omitzero"`
 	// TimeToFirstToken is zero unless the answer was streamed.
 	TimeToFirstToken time.Duration `json:"time_to_first_token_ns,omitzero"`

@@ -91,7 +91,8 @@ func (s *Span) Score(score Score) error {
 	return nil
 }
 
-// Score records a score for any span or trace, and returns once it is kept.
+// Score records a score for any span or trace, and returns once it is kept. A
+// score with its ID set replaces any earlier one, so the call can be repeated.
 func (r *Recorder) Score(ctx context.Context, t Target, s Score) error {
 	s.aim(t)
 	return r.Ingest(ctx, Batch{Scores: []Score{s}})

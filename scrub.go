@@ -3,6 +3,7 @@ package mcpd
 import (
 	"encoding/base64"
 	"hash/maphash"
+	"math"
 	"strconv"
 	"strings"
 	"sync"
@@ -140,6 +141,12 @@ func (p *pipeline) attrValue(key string, value any) any {
 	case float64:
 		if !finite(v) {
 			return RawJSON(lenient.Marshal(v)).value()
+		}
+		// Decoded JSON holds its integers as floats.
+		if v >= 1e12 && v < 1<<63 && v == math.Trunc(v) {
+			if masked, ok := p.attrValue("", int64(v)).(string); ok {
+				return masked
+			}
 		}
 	}
 	return value

@@ -53,6 +53,9 @@ func (s *Span) size() int {
 
 func (d *detail) size() int {
 	n := d.input.size() + d.output.size() + (len(d.links)+len(d.tags))*attrOverhead
+	for _, tag := range d.tags {
+		n += len(tag)
+	}
 	for i := range d.links {
 		n += d.links[i].Attributes.size()
 	}

@@ -4,11 +4,14 @@ package lenient
 
 import (
 	"bytes"
+	"cmp"
 	"encoding"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"reflect"
 	"strings"
+	"unicode/utf8"
 )
 
 // These bound the walk over a value that encoding/json refused. Shared pointers
@@ -23,12 +26,39 @@ func Marshal(v any) []byte {
 	if data, err := strict(v); err == nil {
 		return data
 	}
-	w := walker{onPath: map[visit]bool{}}
-	data, err := strict(w.value(reflect.ValueOf(v), 0))
-	if err != nil {
-		return Marshal(marker(err))
+	return new(walker).marshal(v)
+}
+
+// Readable is like [Marshal], except that a byte slice which holds text becomes
+// that text. In base64, a secret would pass any redactor.
+func Readable(v any) []byte {
+	data, err := strict(v)
+	if err == nil && !holdsEncodedText(data) {
+		return data
+	}
+	var w walker
+	if walked := w.marshal(v); err != nil || w.decoded {
+		return walked
 	}
 	return data
+}
+
+// holdsEncodedText reports whether some string in data is the base64 of a text
+// as long as the shortest secret. It spares most values the slow walk.
+func holdsEncodedText(data []byte) bool {
+	var head [12]byte
+	for s := range bytes.SplitSeq(data, []byte{'"'}) {
+		if len(s) < 16 || len(s)%4 != 0 {
+			continue
+		}
+		if _, err := base64.StdEncoding.Decode(head[:], s[:16]); err != nil {
+			continue
+		}
+		if text, err := base64.StdEncoding.AppendDecode(nil, s); err == nil && utf8.Valid(text) {
+			return true
+		}
+	}
+	return false
 }
 
 func strict(v any) (data []byte, err error) {
@@ -53,8 +83,18 @@ type visit struct {
 
 // A walker rebuilds a value from parts that encoding/json accepts.
 type walker struct {
-	onPath map[visit]bool
-	values int
+	onPath  map[visit]bool
+	values  int
+	decoded bool // some bytes became text
+}
+
+func (w *walker) marshal(v any) []byte {
+	w.onPath = map[visit]bool{}
+	data, err := strict(w.value(reflect.ValueOf(v), 0))
+	if err != nil {
+		return Marshal(marker(err))
+	}
+	return data
 }
 
 func (w *walker) value(v reflect.Value, depth int) any {
@@ -98,6 +138,10 @@ func (w *walker) value(v reflect.Value, depth int) any {
 		return object
 	case reflect.Slice, reflect.Array:
 		if v.Type().Elem().Kind() == reflect.Uint8 {
+			if v.Kind() == reflect.Slice && utf8.Valid(v.Bytes()) {
+				w.decoded = true
+				return string(v.Bytes())
+			}
 			break
 		}
 		list := make([]any, v.Len())
@@ -109,23 +153,37 @@ func (w *walker) value(v reflect.Value, depth int) any {
 	return leaf(v)
 }
 
+// fields adds those of a struct to object. Its own hide those of the structs that
+// it embeds, even when they are left out.
 func (w *walker) fields(object map[string]any, v reflect.Value, depth int) {
+	own := map[string]any{}
 	for field, value := range v.Fields() {
 		tag := field.Tag.Get("json")
 		name, options, _ := strings.Cut(tag, ",")
+		key := cmp.Or(name, field.Name)
 		switch embedded := reflect.Indirect(value); {
 		case tag == "-":
-		case field.Anonymous && name == "" && embedded.Kind() == reflect.Struct && depth < maxDepth:
-			w.fields(object, embedded, depth+1)
+		case field.Anonymous && name == "" && embedded.Kind() == reflect.Struct:
+			if w.values++; depth < maxDepth && w.values < maxValues {
+				w.fields(object, embedded, depth+1)
+			}
 		case !field.IsExported():
 		case strings.Contains(options, "omit") && value.IsZero():
-		case name == "":
-			object[field.Name] = w.value(value, depth+1)
+			own[key] = omitted{}
 		default:
-			object[name] = w.value(value, depth+1)
+			own[key] = w.value(value, depth+1)
+		}
+	}
+	for key, value := range own {
+		if _, omit := value.(omitted); omit {
+			delete(object, key)
+		} else {
+			object[key] = value
 		}
 	}
 }
+
+type omitted struct{}
 
 func encodesItself(v reflect.Value) bool {
 	return v.Type().Implements(reflect.TypeFor[json.Marshaler]()) || v.Type().Implements(reflect.TypeFor[encoding.TextMarshaler]())
