@@ -85,7 +85,8 @@ func findBuiltin(provider, model string) (rows []row, assumed bool) {
 	}
 	x := builtin()
 	if rows := x.sold(provider, model); rows != nil {
-		return rows, false
+		// OpenAI's list has its open-weight models, which only others serve.
+		return rows, provider == "openai" && strings.HasPrefix(model, "gpt-oss")
 	}
 	// "openai" is also what any host that speaks OpenAI's API gets called.
 	vague := provider == "openai" || !x.lists(provider)

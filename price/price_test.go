@@ -138,6 +138,7 @@ func TestNames(t *testing.T) {
 		{"mistral_ai", "mistral-small-latest", 0.1, false},
 		{"groq", "openai/gpt-oss-120b", 0.15, false},
 		{"", "groq/openai/gpt-oss-120b", 0.15, false},
+		{"openai", "gpt-oss-120b", 0.039, true},
 		{"acme-gateway", "gpt-4o", 2.5, true},
 		{"openai", "claude-haiku-4-5", 1, true},
 		{"gemini", "gemini-2.5-flash-image", 0.3, true},

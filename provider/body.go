@@ -7,7 +7,6 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -63,7 +62,7 @@ func (c *call) watch(resp *http.Response) {
 	defer b.mu.Unlock()
 	b.unwatch = context.AfterFunc(c.ctx, func() { b.stop(c.interruption(context.Cause(c.ctx))) })
 	if resp.Body == nil || resp.Body == http.NoBody {
-		b.finish(io.EOF)
+		b.finish(nil)
 	} else {
 		resp.Body = b
 	}
@@ -79,7 +78,7 @@ func (b *watchedBody) Read(p []byte) (int, error) {
 	b.write(p[:n])
 	switch {
 	case b.reply.final || err == io.EOF:
-		b.finish(io.EOF)
+		b.finish(nil)
 	case err != nil:
 		b.finish(b.interruption(err))
 	}
@@ -182,7 +181,7 @@ func (b *watchedBody) flush() {
 	}
 }
 
-// finish ends the call. The body stopped because of why, which is io.EOF at its end.
+// finish ends the call. The body stopped because of why, which is nil at its end.
 func (b *watchedBody) finish(why error) {
 	b.ended = true
 	b.unwatch()
@@ -202,16 +201,21 @@ func (b *watchedBody) outcome(why error) error {
 		return r.err
 	case r.final:
 		return nil
-	case b.blind && (why == io.EOF || errors.Is(why, closedEarly{})):
+	case b.blind && (why == nil || errors.Is(why, closedEarly{})):
 		return nil
-	case r.complete && (why == io.EOF || errors.Is(why, context.Canceled)):
+	case r.complete && (why == nil || errors.Is(why, context.Canceled)):
 		return nil // the whole answer came, if not all that follows it
-	case why != io.EOF && !(errors.Is(why, closedEarly{}) && b.foreign()):
+	case why != nil && !(errors.Is(why, closedEarly{}) && b.foreign()):
 		return why
 	case b.understood:
 		return &callError{kind: kindCutShort, message: "the stream ended before its final event"}
 	}
-	return &callError{kind: kindUnreadable, message: fmt.Sprintf("the response could not be read as %s: %s", b.api.name, cmp.Or(excerpt(b.excerpt), "it is empty"))}
+	text := excerpt(b.excerpt)
+	if text == "" {
+		return &callError{kind: kindUnreadable, message: "the response is empty"}
+	}
+	b.span.SetOutput(text) // not in the error, since it may be content
+	return &callError{kind: kindUnreadable, message: "the response could not be read as " + b.api.name}
 }
 
 // foreign reports whether the body so far is no model's answer, such as a proxy's

@@ -28,6 +28,7 @@ type modelSpan interface {
 	SetRequest(mcpd.ModelRequest)
 	SetResponse(mcpd.ModelResponse)
 	SetUsage(mcpd.Usage)
+	SetOutput(any)
 	SetAttr(key string, v any)
 	Link(relation string, to mcpd.Target)
 	Target() mcpd.Target

@@ -20,6 +20,7 @@ import (
 type answer struct {
 	exchange
 	output      string // as JSON: the parts of each message
+	unread      string // the output, if the response made no sense
 	usage       *mcpd.Usage
 	usd         float64
 	approximate bool
@@ -129,14 +130,14 @@ var answers = map[string]answer{
 	},
 	"chat: a page with status 200": {
 		exchange: exchange{url: chatURL, response: "<h1>Log in</h1>"},
-		failure:  "unreadable_response: the response could not be read as openai.chat: <h1>Log in</h1>",
+		failure:  "unreadable_response: the response could not be read as openai.chat", unread: "<h1>Log in</h1>",
 	},
 	"chat: other JSON": {
 		exchange: exchange{url: chatURL, response: `{"ok":true}`},
-		failure:  `unreadable_response: the response could not be read as openai.chat: {"ok":true}`,
+		failure:  `unreadable_response: the response could not be read as openai.chat`, unread: `{"ok":true}`,
 	},
 	"chat: empty": {
-		exchange: exchange{url: chatURL}, failure: "unreadable_response: the response could not be read as openai.chat: it is empty",
+		exchange: exchange{url: chatURL}, failure: "unreadable_response: the response is empty",
 	},
 	"chat: gzip that the caller asked for": {
 		exchange: exchange{url: chatURL, header: http.Header{"Content-Encoding": {"gzip"}}, response: zipped(chatWith(`"usage":{"prompt_tokens":5}`).response)},
@@ -306,6 +307,7 @@ func (want answer) check(t *testing.T, s mcpd.SpanRecord, tools []mcpd.SpanRecor
 		assert.JSONEq(t, want.output, toJSON(t, output))
 	}
 
+	assert.Equal(t, want.unread, s.Output.Text)
 	assert.Equal(t, want.usage, s.Usage)
 	if want.usage == nil {
 		assert.Nil(t, s.CostUSD)

@@ -147,10 +147,10 @@ func TestTimeToFirstToken(t *testing.T) {
 		body, w := io.Pipe()
 		go func() {
 			for _, step := range []struct {
-				after time.Duration
-				text  string
+				ms   int
+				text string
 			}{{10, sse(anthropicStart, `{"type":"ping"}`)}, {190, sse(anthropicHi)}, {700, sse(anthropicHi, anthropicStop)}} {
-				time.Sleep(step.after * time.Millisecond)
+				time.Sleep(time.Duration(step.ms) * time.Millisecond)
 				_, _ = io.WriteString(w, step.text)
 			}
 			_ = w.Close()

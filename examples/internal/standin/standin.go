@@ -108,7 +108,7 @@ func serve(w http.ResponseWriter, r *http.Request, t turn) {
 	}
 	if t.Status >= http.StatusBadRequest {
 		w.Header().Set("Retry-After-Ms", "20")
-		if t.Status == http.StatusTooManyRequests {
+		if t.Status == http.StatusTooManyRequests && strings.Contains(r.URL.Path, "converse") {
 			w.Header().Set("X-Amzn-Errortype", "ThrottlingException")
 		}
 		w.WriteHeader(t.Status)
@@ -183,4 +183,10 @@ func sendFrame(w io.Writer, e event) {
 	m.Headers.Set(":"+kind+"-type", eventstream.StringValue(e.name))
 	m.Headers.Set(":content-type", eventstream.StringValue("application/json"))
 	_ = eventstream.NewEncoder().Encode(w, m)
+}
+
+// Announce is [Start] for a program whose API key is not set. It tells the user so.
+func Announce(out io.Writer, variable string, script ...Reply) *httptest.Server {
+	fmt.Fprintf(out, "%s is not set, so a scripted stand-in on loopback plays the model.\n\n", variable)
+	return Start(script...)
 }

@@ -1,0 +1,52 @@
+// Command gemini records one streamed call on Google's Gen AI SDK. It starts no
+// run, so the call is a trace of its own.
+//
+// With GEMINI_API_KEY set it uses the real API, and otherwise a scripted stand-in.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"time"
+
+	"google.golang.org/genai"
+
+	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/examples/internal/demo"
+	"github.com/mcpd-go/mcpd/examples/internal/standin"
+	"github.com/mcpd-go/mcpd/provider"
+)
+
+func main() {
+	if err := run(os.Stdout); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(out io.Writer) error {
+	return demo.Record(out, mcpd.Options{Project: "trivia"}, func(ctx context.Context, rec *mcpd.Recorder) error {
+		config := &genai.ClientConfig{Backend: genai.BackendGeminiAPI, HTTPClient: provider.Client(rec, nil)}
+		if os.Getenv("GEMINI_API_KEY") == "" {
+			srv := standin.Announce(out, "GEMINI_API_KEY", standin.Reply{
+				Text: "Air scatters blue light more than red.", Input: 11, Output: 8, Wait: 60 * time.Millisecond, Pace: 5 * time.Millisecond,
+			})
+			defer srv.Close()
+			config.APIKey, config.HTTPOptions.BaseURL = "stand-in", srv.URL
+		}
+		llm, err := genai.NewClient(ctx, config)
+		if err != nil {
+			return err
+		}
+
+		for chunk, err := range llm.Models.GenerateContentStream(ctx, "gemini-2.5-flash", genai.Text("In one line, why is the sky blue?"), nil) {
+			if err != nil {
+				return err
+			}
+			fmt.Fprint(out, chunk.Text())
+		}
+		return nil
+	})
+}
