@@ -96,8 +96,11 @@ func SpanFrom(ctx context.Context) *Span {
 			return s
 		}
 	}
-	return new(Span)
+	return &noSpan
 }
+
+// noSpan is never written to, since it is not recording.
+var noSpan Span
 
 // Detach returns a context in which the next run starts a trace of its own,
 // linked follows_from to the current span. It does not detach cancellation; see
@@ -111,5 +114,5 @@ func Detach(ctx context.Context) context.Context {
 func Suppressed(ctx context.Context) bool { return ctx.Value(writingKey{}) != nil }
 
 func (r *Recorder) suppress(ctx context.Context) context.Context {
-	return context.WithValue(context.WithValue(ctx, spanKey{}, new(Span)), writingKey{}, r)
+	return context.WithValue(context.WithValue(ctx, spanKey{}, &noSpan), writingKey{}, r)
 }

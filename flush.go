@@ -234,9 +234,9 @@ func (r *Recorder) Close() (err error) {
 		ctx, cancel := context.WithTimeout(context.Background(), r.opts.CloseTimeout)
 		defer cancel()
 		err = r.flush(ctx, true)
-		lost = r.abandon()
 		r.stop()
-		r.awaitGoroutines()
+		r.awaitGoroutines() // a write that succeeds at the last moment is not a loss
+		lost = r.abandon()
 		err = r.redactError(errors.Join(r.takeLosses(told), err))
 	})
 	r.report(lost...)

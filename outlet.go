@@ -110,7 +110,7 @@ func (o *outlet) work(ctx context.Context) {
 			return
 		case <-o.wake:
 		}
-		for jobs := o.take(); len(jobs) > 0; jobs = o.take() {
+		for jobs := o.take(); len(jobs) > 0 && ctx.Err() == nil; jobs = o.take() {
 			o.deliver(ctx, jobs)
 		}
 	}
@@ -154,6 +154,9 @@ func (o *outlet) deliver(ctx context.Context, jobs []job) {
 		return
 	}
 	loss := o.isolate(ctx, b, err, true)
+	if err != nil && ctx.Err() != nil {
+		return // Close counts them
+	}
 	o.writeMarks(ctx)
 	o.rec.report(o.done(len(jobs), loss))
 }
@@ -192,7 +195,7 @@ func halvable(err error) bool {
 // write tries b until it is kept, or there is no point in trying it as it is.
 func (o *outlet) write(ctx context.Context, b Batch) error {
 	if b.Len() == 0 {
-		return nil
+		return ctx.Err()
 	}
 	backoff := firstBackoff
 	for attempt := 1; ctx.Err() == nil; attempt++ {

@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -128,7 +129,7 @@ func (w *walker) value(v reflect.Value, depth int) any {
 		return w.value(v.Elem(), depth+1)
 	case reflect.Struct:
 		object := map[string]any{}
-		w.fields(object, v, depth)
+		w.fields(object, v, depth, nil)
 		return object
 	case reflect.Map:
 		object := make(map[string]any, v.Len())
@@ -155,7 +156,10 @@ func (w *walker) value(v reflect.Value, depth int) any {
 
 // fields adds those of a struct to object. Its own hide those of the structs that
 // it embeds, even when they are left out.
-func (w *walker) fields(object map[string]any, v reflect.Value, depth int) {
+func (w *walker) fields(object map[string]any, v reflect.Value, depth int, outer []reflect.Type) {
+	if slices.Contains(outer, v.Type()) {
+		return // it embeds itself, and so hides all of this
+	}
 	own := map[string]any{}
 	for field, value := range v.Fields() {
 		tag := field.Tag.Get("json")
@@ -164,9 +168,7 @@ func (w *walker) fields(object map[string]any, v reflect.Value, depth int) {
 		switch embedded := reflect.Indirect(value); {
 		case tag == "-":
 		case field.Anonymous && name == "" && embedded.Kind() == reflect.Struct:
-			if w.values++; depth < maxDepth && w.values < maxValues {
-				w.fields(object, embedded, depth+1)
-			}
+			w.fields(object, embedded, depth, append(outer, v.Type()))
 		case !field.IsExported():
 		case strings.Contains(options, "omit") && value.IsZero():
 			own[key] = omitted{}

@@ -1,0 +1,5 @@
+//go:build race
+
+package mcpd_test
+
+const race = true
