@@ -165,7 +165,7 @@ func (r *reply) response() mcpd.ModelResponse {
 	return mcpd.ModelResponse{
 		ID: strings.Clone(r.id), Model: strings.Clone(r.model), Messages: messages,
 		FinishReason: strings.Clone(r.finishReason), ServiceTier: strings.Clone(r.tier), CostUSD: r.cost,
-		CostApproximate: r.cost == nil && (r.approximate || !r.complete && !r.final || r.err != nil),
+		CostApproximate: r.metered && r.cost == nil && (r.approximate || !r.complete && !r.final || r.err != nil),
 	}
 }
 
