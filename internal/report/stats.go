@@ -1,0 +1,105 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcpd-go/mcpd/internal/term"
+	"github.com/mcpd-go/mcpd/store"
+)
+
+// Stats writes a row for each group, up to limit unless that is 0, and the total
+// of them all. By time the latest groups are kept, and otherwise the costliest.
+func Stats(w io.Writer, color bool, stats *store.Stats, limit int) error {
+	by := slices.Clone(stats.By)
+	if slices.Contains(by, store.BySession) && !slices.Contains(by, store.ByProject) {
+		by = append(by, store.ByProject) // two projects may use one id
+	}
+	columns := []column{left("")}
+	if len(by) > 0 {
+		columns = nil
+	}
+	for _, d := range by {
+		columns = append(columns, left(strings.ToUpper(string(d))))
+	}
+	keys := len(columns)
+	unit := strings.ToUpper(strings.ReplaceAll(string(stats.Unit), "_", " "))
+	t := newTable(w, color, append(columns, right(unit), right("FAILED"), right("P50"), right("P95"), right("P99"), right("TTFT"),
+		right("IN"), right("OUT"), right("CACHED"), right("COST"), right("UNPRICED"), right("UNMETERED"))...)
+
+	groups := stats.Groups
+	if over := len(groups) - limit; limit > 0 && over > 0 {
+		if groups = groups[:limit]; slices.Contains(by, store.ByTime) {
+			groups = stats.Groups[over:]
+		}
+	}
+	for i := range groups {
+		var row []cell
+		for _, d := range by {
+			if key := &groups[i].Key; d == store.ByTime {
+				row = append(row, moment(key.Time))
+			} else {
+				row = append(row, identifier(cmp.Or(key.Value(d), "(none)")))
+			}
+		}
+		t.add(append(row, figures(&groups[i])...)...)
+	}
+	row := make([]cell, keys)
+	if hidden := len(stats.Groups) - len(groups); hidden > 0 {
+		t.add(cell{text: fmt.Sprintf("(%d more)", hidden), style: dim})
+	}
+	row[0] = plain("total")
+	t.add(append(row, figures(&stats.Total)...)...)
+	_ = t.flush() // the last flush returns the error too
+	runFigures(t.w, &stats.Total)
+	return t.w.Flush()
+}
+
+func figures(g *store.Group) []cell {
+	latency := func(p *store.Percentiles, d time.Duration) cell {
+		if p.Count == 0 {
+			return plain(none)
+		}
+		return plain(term.Duration(d))
+	}
+	failed, cached := number(g.Errors), plain(none)
+	if g.Errors > 0 {
+		failed = cell{text: fmt.Sprintf("%d (%s)", g.Errors, percent(g.ErrorRate)), style: red}
+	}
+	if g.Usage.InputTokens > 0 {
+		cached = plain(percent(g.CacheHitRate))
+	}
+	l, first := &g.Latency, &g.TimeToFirstToken
+	return []cell{
+		number(g.Count), failed, latency(l, l.P50), latency(l, l.P95), latency(l, l.P99), latency(first, first.P50),
+		tokens(&g.Totals, g.Usage.InputTokens), tokens(&g.Totals, g.Usage.OutputTokens), cached,
+		cost(&g.Totals, g.Approximate > 0), number(g.UnpricedCalls), number(g.UnmeteredCalls),
+	}
+}
+
+// runFigures writes what only groups of runs have.
+func runFigures(w io.Writer, g *store.Group) {
+	provider, tools, own := g.ProviderTime.Seconds(), g.ToolTime.Seconds(), g.OwnTime.Seconds()
+	if all := provider + tools + own; all > 0 {
+		fmt.Fprintf(w, "\ncalls: %s, %s\n", Count(g.ModelCalls, "model call"), Count(g.ToolCalls, "tool call"))
+		fmt.Fprintf(w, "time: provider %s, tools %s, own code %s\n", percent(provider/all), percent(tools/all), percent(own/all))
+	}
+	scores := func(name string, s store.ScoreStats) {
+		fmt.Fprintf(w, "%s: mean %.3g of %d, on %g to %g\n", name, s.Mean, s.Count, s.Scale.Min, s.Scale.Max)
+	}
+	for _, s := range g.Scores {
+		scores("score "+clip(s.Scorer, 100), s)
+	}
+	f := &g.Feedback
+	for _, s := range f.Ratings {
+		scores("rating", s)
+	}
+	if f.ThumbsUp+f.ThumbsDown+f.Corrections+f.Tags+f.Comments > 0 {
+		fmt.Fprintf(w, "feedback: %d thumbs up, %d thumbs down, %s, %s, %s\n",
+			f.ThumbsUp, f.ThumbsDown, Count(f.Corrections, "correction"), Count(f.Tags, "tag"), Count(f.Comments, "comment"))
+	}
+}
