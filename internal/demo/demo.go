@@ -1,0 +1,117 @@
+// Package demo records the runs of an imaginary shop's agents, with the real
+// builders, so that there is something to look at.
+package demo
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/mcpd-go/mcpd"
+)
+
+const (
+	history  = 47 * time.Hour // how far back Fill goes
+	episodes = 420
+)
+
+// Fill records two days of finished runs, and returns once they are kept. Among
+// the newest are a failed, an interrupted and a partial one.
+func Fill(ctx context.Context, rec *mcpd.Recorder) error {
+	// The builders read the real clock, so they play to a recorder of their own,
+	// and the records get their times on the way to rec.
+	var played tape
+	backstage, err := mcpd.New(mcpd.Options{}, &played)
+	if err != nil {
+		return err
+	}
+	defer backstage.Close()
+
+	now, times := time.Now(), new(timetable)
+	random := rand.New(rand.NewPCG(1, 2))
+	at := func(ago time.Duration) *take {
+		return &take{rec: backstage, now: now.Add(-ago), times: times, random: fork(random)}
+	}
+	for n := 0; n < episodes && ctx.Err() == nil; {
+		// Traffic swells and ebbs over the day.
+		ago := 20*time.Minute + time.Duration(random.Float64()*float64(history))
+		if t := at(ago); random.Float64() < busyness(t.now) {
+			t.outage = ago > 9*time.Hour && ago < 11*time.Hour
+			t.episode(ctx)
+			n++
+		}
+	}
+	interrupted := at(19 * time.Minute).research(ctx)
+	partial := at(16 * time.Minute).analyse(ctx)
+	at(14*time.Minute).converse(ctx, refund)
+	failing := at(7 * time.Minute)
+	failing.outage, failing.doomed = true, true
+	failing.converse(ctx, lateOrder)
+	at(5 * time.Minute).research(ctx)
+	if err := backstage.Flush(ctx); err != nil {
+		return err
+	}
+
+	batch := times.apply(played.records())
+	interrupt(&batch, interrupted, now.Add(-19*time.Minute+9*time.Second))
+	dropRoot(&batch, partial)
+	for batch.Len() > 0 {
+		var head mcpd.Batch
+		head, batch = batch.Split(2000)
+		if err := rec.Ingest(ctx, head); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Live records runs in real time until ctx ends, and returns once they have stopped.
+func Live(ctx context.Context, rec *mcpd.Recorder) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	random := rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
+	for pace := (take{random: random}); ctx.Err() == nil; pace.wait(ctx, 9*time.Second) {
+		t := &take{rec: rec, random: fork(random)}
+		running.Go(func() { t.episode(ctx) })
+	}
+}
+
+// busyness is the traffic at a time of day, from 0 to 1.
+func busyness(t time.Time) float64 {
+	fromPeak := float64(min((t.Hour()+10)%24, (38-t.Hour())%24))
+	return 1 - fromPeak/15
+}
+
+// episode plays a conversation or a job, chosen at random.
+func (t *take) episode(ctx context.Context) {
+	switch n := t.random.IntN(100); {
+	case n < 66:
+		t.converse(ctx, pick(t, refund, lateOrder, sizing, payment))
+	case n < 80:
+		t.analyse(ctx)
+	case n < 94:
+		t.research(ctx)
+	default:
+		t.index(ctx)
+	}
+}
+
+// A tape is a sink that holds what it is given.
+type tape struct {
+	mu    sync.Mutex
+	batch mcpd.Batch
+}
+
+func (t *tape) Write(_ context.Context, b mcpd.Batch) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.batch.Append(b)
+	return nil
+}
+
+func (t *tape) records() mcpd.Batch {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.batch
+}

@@ -1,0 +1,86 @@
+package demo
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mcpd-go/mcpd"
+)
+
+// An extent is when a span took place in the story.
+type extent struct {
+	start, end time.Time
+	firstToken time.Duration
+}
+
+// A timetable holds the extents of the spans that takes have ended.
+type timetable struct {
+	mu    sync.Mutex
+	spans map[mcpd.SpanID]extent
+}
+
+func (t *timetable) set(id mcpd.SpanID, e extent) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.spans == nil {
+		t.spans = map[mcpd.SpanID]extent{}
+	}
+	t.spans[id] = e
+}
+
+// apply moves records from when they were played to when they took place.
+func (t *timetable) apply(b mcpd.Batch) mcpd.Batch {
+	b.Spans = slices.DeleteFunc(b.Spans, func(s mcpd.SpanRecord) bool { return s.Open() })
+	// A generation opens its own steps. Each lasts as long as what is in it.
+	steps := map[mcpd.SpanID]extent{}
+	for _, s := range b.Spans {
+		e, timed := t.spans[s.SpanID]
+		if _, parentTimed := t.spans[s.ParentSpanID]; !timed || parentTimed {
+			continue
+		}
+		step, seen := steps[s.ParentSpanID]
+		if !seen || e.start.Before(step.start) {
+			step.start = e.start
+		}
+		if e.end.After(step.end) {
+			step.end = e.end
+		}
+		steps[s.ParentSpanID] = step
+	}
+	for i := range b.Spans {
+		s := &b.Spans[i]
+		e, timed := t.spans[s.SpanID]
+		if parent := t.spans[s.ParentSpanID]; s.IsEvent {
+			e.start = parent.start.Add(parent.firstToken)
+			e.end = e.start
+		} else if !timed {
+			e = steps[s.SpanID]
+		}
+		s.Start, s.End, s.Renewed, s.TimeToFirstToken = e.start, e.end, time.Time{}, e.firstToken
+		s.CostUSD, s.CostSource = nil, "" // for the recorder that ingests it to price
+	}
+	for h := range b.Headers() {
+		h.Time = t.spans[h.SpanID].end
+	}
+	return b
+}
+
+// interrupt leaves of a trace what a process that died at a given time would have.
+func interrupt(b *mcpd.Batch, id mcpd.TraceID, at time.Time) {
+	lost := func(h mcpd.Header) bool { return h.TraceID == id && h.Time.After(at) }
+	b.Logs = slices.DeleteFunc(b.Logs, func(r mcpd.Log) bool { return lost(r.Header) })
+	b.Metrics = slices.DeleteFunc(b.Metrics, func(r mcpd.Metric) bool { return lost(r.Header) })
+	b.Scores = slices.DeleteFunc(b.Scores, func(r mcpd.Score) bool { return lost(r.Header) })
+	b.Spans = slices.DeleteFunc(b.Spans, func(s mcpd.SpanRecord) bool { return s.TraceID == id && s.Start.After(at) })
+	for i := range b.Spans {
+		if s := &b.Spans[i]; s.TraceID == id && s.End.After(at) {
+			s.End, s.Renewed, s.Status = time.Time{}, at, mcpd.StatusUnset
+			s.Output, s.Usage, s.Error, s.FinishReason = mcpd.Payload{}, nil, nil, ""
+		}
+	}
+}
+
+func dropRoot(b *mcpd.Batch, id mcpd.TraceID) {
+	b.Spans = slices.DeleteFunc(b.Spans, func(s mcpd.SpanRecord) bool { return s.TraceID == id && s.ParentSpanID.IsZero() })
+}
