@@ -17,8 +17,8 @@ type scope struct {
 	first       Correlation // what correlation points at until Correlate
 }
 
-// A Run is the span of an agent or a workflow. Only a run has tags and a
-// correlation of its own.
+// A Run is the span of an agent, a workflow or a scorer. Only a run has tags and
+// a correlation of its own.
 type Run struct {
 	Span
 	own scope
@@ -36,6 +36,12 @@ func (r *Recorder) StartAgent(ctx context.Context, name string, c Correlation) (
 // StartWorkflow starts a run of a workflow, as [Recorder.StartAgent] does.
 func (r *Recorder) StartWorkflow(ctx context.Context, name string, c Correlation) (context.Context, *Run) {
 	return r.startRun(ctx, KindWorkflowRun, name, &c)
+}
+
+// StartScorer starts a run that judges other runs, as [Recorder.StartAgent] does.
+// A trace that begins with one is never a turn of a session, and is not scored.
+func (r *Recorder) StartScorer(ctx context.Context, name string, c Correlation) (context.Context, *Run) {
+	return r.startRun(ctx, KindScorerRun, name, &c)
 }
 
 func (r *Recorder) startRun(ctx context.Context, kind Kind, name string, c *Correlation) (context.Context, *Run) {

@@ -307,7 +307,7 @@ func TestOpenRunIsRenewedUntilItIsDropped(t *testing.T) {
 			_, run := r.start()
 			return run.TraceID()
 		}()
-		time.Sleep(2 * time.Second)
+		time.Sleep(1500 * time.Millisecond) // between two sweeps, which would hold it
 		assert.Len(t, r.tap.records().Spans, 2, "open spans are written with no flush")
 		runtime.GC()
 		time.Sleep(10 * time.Minute)
