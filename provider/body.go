@@ -205,7 +205,7 @@ func (b *watchedBody) outcome(why error) error {
 		return nil
 	case r.complete && (why == nil || errors.Is(why, context.Canceled)):
 		return nil // the whole answer came, if not all that follows it
-	case why != nil && !(errors.Is(why, closedEarly{}) && b.foreign()):
+	case why != nil && (!errors.Is(why, closedEarly{}) || !b.foreign()):
 		return why
 	case b.understood:
 		return &callError{kind: kindCutShort, message: "the stream ended before its final event"}

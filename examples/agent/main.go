@@ -104,7 +104,7 @@ func (a agent) generate(ctx context.Context, question string) (reply string, err
 	defer gen.End(&err)
 
 	params := openai.ChatCompletionNewParams{
-		Model: openai.ChatModelGPT4oMini,
+		Model: openai.ChatModelGPT5_4Mini,
 		Messages: []openai.ChatCompletionMessageParamUnion{
 			openai.SystemMessage("You are a shop's support agent. Look facts up with your tools, and be brief."),
 			openai.UserMessage(question),

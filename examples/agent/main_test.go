@@ -35,7 +35,7 @@ func TestRun(t *testing.T) {
 	assert.Equal(t, mcpd.StatusOK, s.Status)
 	assert.Equal(t, []int{4, 2, 1}, []int{s.ModelCalls, s.ToolCalls, s.ErrorCount})
 	assert.Equal(t, mcpd.Usage{InputTokens: 464, OutputTokens: 56}, s.Usage)
-	assert.InDelta(t, (464*0.15+56*0.60)/1e6, s.CostUSD, 1e-12)
+	assert.InDelta(t, (464*0.75+56*4.5)/1e6, s.CostUSD, 1e-12)
 	require.Len(t, trace.Scores, 1)
 	assert.InDelta(t, 2, trace.Scores[0].Value, 0)
 	assert.Len(t, trace.Feedback, 1)
