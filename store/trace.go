@@ -43,6 +43,7 @@ func Assemble(id mcpd.TraceID, records mcpd.Batch, now time.Time) *Trace {
 			t.Spans[i].ParentSpanID, t.Spans[i].ExternalParentSpanID = n.Parent.Span.SpanID, mcpd.SpanID{}
 		}
 	}
+	t.moveLogMessages()
 	t.addOutcome()
 	return t
 }

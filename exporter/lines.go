@@ -1,0 +1,96 @@
+package exporter
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/mcpd-go/mcpd"
+)
+
+// lineSize is about how long a line gets, unless one record is longer.
+const lineSize = 256 << 10
+
+// JSONLines returns a sink that writes to w one [mcpd.Batch] a line, in JSON. It
+// writes every version of a span, so a run that never ends leaves a record too.
+// Package receiver imports the result.
+func JSONLines(w io.Writer) mcpd.Sink { return &jsonLines{lineWriter{w: w}} }
+
+type jsonLines struct{ lineWriter }
+
+func (s *jsonLines) Write(ctx context.Context, b mcpd.Batch) error {
+	for chunk := range chunks(b, lineSize) {
+		line, err := json.Marshal(chunk)
+		if err != nil {
+			return fmt.Errorf("exporter: %w record: %w", mcpd.ErrInvalid, err)
+		}
+		if err := s.writeLine(ctx, line); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// OTLPLines returns a sink that writes to w one OTLP request a line, in JSON, as
+// the OpenTelemetry Collector's file exporter does.
+func OTLPLines(w io.Writer, o *Options) (mcpd.Sink, error) {
+	t, err := newTranslator(o)
+	if err != nil {
+		return nil, err
+	}
+	return &otlpLines{lineWriter{w: w}, t}, nil
+}
+
+type otlpLines struct {
+	lineWriter
+	*translator
+}
+
+func (s *otlpLines) Write(ctx context.Context, b mcpd.Batch) error {
+	for r, records := range s.sort(b) {
+		for chunk := range chunks(records, lineSize) {
+			line, err := s.encode(route(r), &chunk, true)
+			if err != nil {
+				return fmt.Errorf("exporter: %w record: %w", mcpd.ErrInvalid, err)
+			}
+			if err := s.writeLine(ctx, line); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// A lineWriter writes each line in one call, so that several can append to one file.
+type lineWriter struct {
+	mu sync.Mutex
+	w  io.Writer
+	// torn says that a failed write left half a line, which must not spoil the next.
+	torn bool
+}
+
+func (l *lineWriter) writeLine(ctx context.Context, line []byte) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.torn {
+		line = append([]byte{'\n'}, line...)
+	}
+	n, err := l.w.Write(append(line, '\n'))
+	l.torn = err != nil && (l.torn || n > 0)
+	return err
+}
+
+// Flush flushes a writer that buffers, such as a [bufio.Writer].
+func (l *lineWriter) Flush(context.Context) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if buffered, ok := l.w.(interface{ Flush() error }); ok {
+		return buffered.Flush()
+	}
+	return nil
+}

@@ -1,0 +1,136 @@
+package vocab
+
+import (
+	"cmp"
+	"strconv"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/mcpd-go/mcpd"
+)
+
+// encodeMessages writes the form of the GenAI conventions, in which each message
+// of an answer has the reason why it ended.
+func encodeMessages(messages []mcpd.Message, finishReason string) string {
+	size := 0
+	for _, m := range messages {
+		for i := range m.Parts {
+			size += 128 + (len(m.Parts[i].Content)+len(m.Parts[i].Arguments)+len(m.Parts[i].Response))*9/8
+		}
+	}
+	return string(appendList(make([]byte, 0, size), messages, func(buf []byte, m *mcpd.Message) []byte {
+		buf = gjson.AppendJSONString(append(buf, `{"role":`...), m.Role)
+		buf = appendList(appendKey(appendText(buf, "name", m.Name), "parts"), m.Parts, appendPart)
+		return append(appendText(buf, "finish_reason", finishReason), '}')
+	}))
+}
+
+func appendPart(buf []byte, p *mcpd.Part) []byte {
+	buf = appendText(append(buf, '{'), "type", string(p.Type))
+	buf = appendText(appendText(appendText(buf, "content", p.Content), "id", p.ID), "name", p.Name)
+	buf = appendRaw(appendRaw(buf, "arguments", p.Arguments), "response", p.Response)
+	buf = appendText(appendText(appendText(buf, "mime_type", p.MIMEType), "uri", p.URI), "digest", p.Digest)
+	if p.Size != 0 {
+		buf = strconv.AppendInt(appendKey(buf, "size"), p.Size, 10)
+	}
+	return append(buf, '}')
+}
+
+// decodeMessages is the exact inverse of encodeMessages.
+func decodeMessages(array gjson.Result) (messages []mcpd.Message) {
+	for _, object := range array.ForEach {
+		var m mcpd.Message
+		for key, v := range object.ForEach {
+			switch key.Str {
+			case "role":
+				m.Role = v.Str
+			case "name":
+				m.Name = v.Str
+			case "parts":
+				for _, part := range v.ForEach {
+					m.Parts = append(m.Parts, decodePart(part))
+				}
+			}
+		}
+		messages = append(messages, m)
+	}
+	return messages
+}
+
+func decodePart(object gjson.Result) (p mcpd.Part) {
+	for key, v := range object.ForEach {
+		switch key.Str {
+		case "type":
+			p.Type = mcpd.PartType(v.Str)
+		case "content":
+			p.Content = v.Str
+		case "id":
+			p.ID = v.Str
+		case "name":
+			p.Name = v.Str
+		case "arguments":
+			p.Arguments = mcpd.RawJSON(v.Raw)
+		case "response":
+			p.Response = mcpd.RawJSON(v.Raw)
+		case "mime_type":
+			p.MIMEType = v.Str
+		case "uri":
+			p.URI = v.Str
+		case "digest":
+			p.Digest = v.Str
+		case "size":
+			p.Size = v.Int()
+		}
+	}
+	return p
+}
+
+func encodeTools(tools []mcpd.Tool) string {
+	return encodeList(tools, func(buf []byte, t *mcpd.Tool) []byte {
+		buf = appendText(appendText(append(buf, '{'), "type", t.Type), "name", t.Name)
+		return append(appendRaw(appendText(buf, "description", t.Description), "parameters", t.Parameters), '}')
+	})
+}
+
+// encodeChat writes the form of OpenAI's chat API, which Langfuse and LangSmith
+// draw as a conversation.
+func encodeChat(messages []mcpd.Message) string {
+	return encodeList(chatMessages(messages), func(buf []byte, m *chatMessage) []byte {
+		buf = appendText(appendText(append(buf, '{'), "role", m.role), "tool_call_id", m.callID)
+		buf = gjson.AppendJSONString(appendKey(buf, "content"), m.content)
+		if len(m.calls) > 0 {
+			buf = appendList(appendKey(buf, "tool_calls"), m.calls, func(buf []byte, p *mcpd.Part) []byte {
+				buf = appendText(append(buf, `{"type":"function"`...), "id", p.ID)
+				buf = appendText(append(appendKey(buf, "function"), '{'), "name", p.Name)
+				return append(appendText(buf, "arguments", string(p.Arguments)), "}}"...)
+			})
+		}
+		return append(buf, '}')
+	})
+}
+
+// A chatMessage is a message of the older kind, with one text.
+type chatMessage struct {
+	role, content, callID string
+	calls                 []mcpd.Part
+}
+
+// chatMessages makes each result of a tool a message of its own.
+func chatMessages(messages []mcpd.Message) (chat []chatMessage) {
+	for _, m := range messages {
+		rest := chatMessage{role: m.Role, content: m.Text()}
+		before := len(chat)
+		for _, p := range m.Parts {
+			switch p.Type {
+			case mcpd.PartToolCall:
+				rest.calls = append(rest.calls, p)
+			case mcpd.PartToolResult:
+				chat = append(chat, chatMessage{role: mcpd.RoleTool, callID: p.ID, content: cmp.Or(parse(string(p.Response)).Str, string(p.Response))})
+			}
+		}
+		if rest.content != "" || rest.calls != nil || len(chat) == before {
+			chat = append(chat, rest)
+		}
+	}
+	return chat
+}

@@ -1,0 +1,41 @@
+package vocab
+
+import "github.com/mcpd-go/mcpd"
+
+// logfire is Pydantic's Logfire and Pydantic AI.
+func logfire() vocabulary {
+	return vocabulary{
+		names: map[fact][]string{
+			factParameters: {"model_request_parameters"},
+			factCost:       {"operation.cost"},
+			factInput:      {"request_data", "tool_arguments", "pydantic_ai.all_messages", "all_messages_events"},
+			factOutput:     {"response_data", "tool_response", "final_result"},
+			factTags:       {"logfire.tags"},
+		},
+		amend: func(r *reading) {
+			if !r.speaks("logfire.") {
+				return
+			}
+			switch s := r.out; {
+			case s.Kind != mcpd.KindGeneric || r.text(keyOperation) != "":
+			case r.text("agent_name") != "":
+				s.Kind = mcpd.KindAgentRun
+			case parse(r.text("request_data")).Get("model").Exists():
+				s.Kind = mcpd.KindModelInference
+			}
+			// The first format puts the GenAI events of a call in one attribute.
+			events := parse(r.text("events"))
+			if !events.IsArray() || readMessages(events, "") == nil {
+				return
+			}
+			r.takeKey("events")
+			for _, event := range events.ForEach {
+				if event.Get(`event\.name`).Str == eventChoice {
+					r.answer = append(r.answer, readMessages(event, "")...)
+				} else {
+					r.prompt = append(r.prompt, readMessages(event, "")...)
+				}
+			}
+		},
+	}
+}

@@ -1,0 +1,23 @@
+package vocab
+
+// mastra's types of span have the names of our kinds.
+func mastra() vocabulary {
+	const m = "mastra.metadata."
+	kinds := ourKinds()
+	var inputs, outputs []string
+	for _, k := range kinds {
+		inputs, outputs = append(inputs, "mastra."+k.value+".input"), append(outputs, "mastra."+k.value+".output")
+	}
+	return vocabulary{
+		kinds: []kindTable{{key: "mastra.span.type", values: kinds}},
+		names: map[fact][]string{
+			factInput:          inputs,
+			factOutput:         outputs,
+			factSession:        {m + "sessionId", m + "threadId"},
+			factUser:           {m + "userId", m + "resourceId"},
+			factRun:            {m + "runId"},
+			factTags:           {"mastra.tags"},
+			factFirstTokenTime: {"mastra.completion_start_time"},
+		},
+	}
+}

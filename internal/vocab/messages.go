@@ -1,0 +1,299 @@
+package vocab
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/mcpd-go/mcpd"
+)
+
+// maxWrapping bounds how deep a message is looked for inside other values.
+const maxWrapping = 6
+
+// appendMessages reads one message or an array of them, in the form of the GenAI
+// conventions, OpenAI, Anthropic, Gemini, Bedrock, LangChain, Vercel or Genkit.
+// What names no role gets the given one; with none given it is no message.
+func appendMessages(dst []mcpd.Message, v gjson.Result, role string, depth int) (_ []mcpd.Message, ok bool) {
+	switch {
+	case depth > maxWrapping:
+		return dst, false
+	case v.IsArray():
+		for _, item := range v.ForEach {
+			if dst, ok = appendMessages(dst, item, role, depth+1); !ok {
+				break
+			}
+		}
+		return dst, ok
+	case v.Type == gjson.String && role != "":
+		return append(dst, mcpd.TextMessage(role, v.Str)), true
+	case v.IsObject():
+		m, ok := readMessage(v, role, depth)
+		return append(dst, m), ok
+	}
+	return dst, false
+}
+
+func readMessages(v gjson.Result, role string) []mcpd.Message {
+	if messages, ok := appendMessages(nil, v, role, 0); ok {
+		return messages
+	}
+	return nil
+}
+
+func readMessage(v gjson.Result, role string, depth int) (m mcpd.Message, ok bool) {
+	var content, calls, inner, class gjson.Result
+	var typ, id, callID, reasoning string
+	for key, value := range v.ForEach {
+		switch key.Str {
+		case "role":
+			m.Role = value.Str
+		case "parts", "content":
+			if ok = true; content.Type == gjson.Null || content.Raw == `""` {
+				content = value
+			}
+		case "text", "refusal":
+			if content.Type == gjson.Null && value.Type == gjson.String {
+				content, ok = value, true
+			}
+		case "tool_calls", "toolCalls", "function_call":
+			if value.Type == gjson.JSON {
+				calls, ok = value, true
+			}
+		case "reasoning_content", "reasoning":
+			reasoning = value.Str
+		case "name":
+			m.Name = value.Str
+		case "tool_call_id":
+			callID = value.Str
+		case "id":
+			id, class = value.Str, value
+		case "type":
+			typ = value.Str
+		case "event.name":
+			role = cmp.Or(eventRole(value.Str), role)
+		case "message", "kwargs", "data":
+			inner = value
+		}
+	}
+	if inner.IsObject() && depth < maxWrapping {
+		if names := class.Array(); class.IsArray() && len(names) > 0 {
+			typ = strings.TrimSuffix(strings.TrimSuffix(names[len(names)-1].Str, "Chunk"), "Message")
+		}
+		if m, ok := readMessage(inner, cmp.Or(standardRole(typ), role), depth+1); ok {
+			return m, true
+		}
+	}
+	if m.Role == "" && typ != "" && standardRole(typ) == "" && typ != "message" {
+		return partMessage(v, typ, role)
+	}
+	m.Role = cmp.Or(standardRole(m.Role), m.Role, standardRole(typ), role)
+	if reasoning != "" {
+		m.Parts = append(m.Parts, mcpd.Part{Type: mcpd.PartReasoning, Content: reasoning})
+	}
+	m.Parts = appendCalls(appendParts(m.Parts, content), calls)
+	if m.Role == mcpd.RoleTool || callID != "" {
+		asToolResult(&m, cmp.Or(callID, id), content)
+	}
+	return m, ok && m.Role != ""
+}
+
+// partMessage reads a part that stands in place of a message, as the items of
+// OpenAI's Responses API and the parts of system instructions do.
+func partMessage(v gjson.Result, typ, role string) (mcpd.Message, bool) {
+	part := readPart(v, "", 0)
+	switch {
+	case typ == "function_call" || typ == "reasoning":
+		role = mcpd.RoleAssistant
+	case typ == "function_call_output":
+		role = mcpd.RoleTool
+	}
+	return mcpd.Message{Role: role, Parts: []mcpd.Part{part}}, role != ""
+}
+
+// asToolResult makes the content of a tool's message its result, unless it holds one.
+func asToolResult(m *mcpd.Message, id string, content gjson.Result) {
+	for i := range m.Parts {
+		if m.Parts[i].Type == mcpd.PartToolResult {
+			return
+		}
+	}
+	m.Parts, m.Name = []mcpd.Part{{Type: mcpd.PartToolResult, ID: id, Name: m.Name, Response: raw(content)}}, ""
+}
+
+// standardRole returns our word for a role, or nothing.
+func standardRole(role string) string {
+	switch strings.ToLower(role) {
+	case "user", "human":
+		return mcpd.RoleUser
+	case "assistant", "model", "ai", "aimessagechunk":
+		return mcpd.RoleAssistant
+	case "system":
+		return mcpd.RoleSystem
+	case "tool", "function":
+		return mcpd.RoleTool
+	}
+	return ""
+}
+
+func appendParts(parts []mcpd.Part, content gjson.Result) []mcpd.Part {
+	switch {
+	case content.IsArray():
+		for _, item := range content.ForEach {
+			parts = append(parts, readPart(item, "", 0))
+		}
+	case content.Type != gjson.Null && (content.Type != gjson.String || content.Str != ""):
+		parts = append(parts, readPart(content, "", 0))
+	}
+	return parts
+}
+
+// appendCalls adds tool calls, but not those that the content has stated already.
+func appendCalls(parts []mcpd.Part, calls gjson.Result) []mcpd.Part {
+	if !calls.Exists() {
+		return parts
+	}
+	for i := range parts {
+		if parts[i].Type == mcpd.PartToolCall {
+			return parts
+		}
+	}
+	for _, call := range calls.Array() {
+		parts = append(parts, readPart(call, mcpd.PartToolCall, 0))
+	}
+	return parts
+}
+
+// readPart reads a part of the given type, or of whichever type it names. A part
+// of an unknown type keeps its JSON as its content.
+func readPart(v gjson.Result, as mcpd.PartType, depth int) (p mcpd.Part) {
+	if !v.IsObject() || depth > maxWrapping {
+		return mcpd.Part{Type: mcpd.PartText, Content: v.String()}
+	}
+	var content, arguments, response, media gjson.Result
+	var typ string
+	for key, value := range v.ForEach {
+		if value.Type == gjson.Null {
+			continue
+		}
+		switch key.Str {
+		case "type":
+			typ = value.Str
+		case "content", "text":
+			content = value
+		case "thinking", "reasoning", "summary":
+			content, as = value, mcpd.PartReasoning
+		case "thought":
+			if value.Bool() {
+				as = mcpd.PartReasoning
+			}
+		case "id", "ref":
+			p.ID = cmp.Or(p.ID, value.Str)
+		case "call_id", "toolCallId", "tool_call_id", "tool_use_id", "toolUseId":
+			p.ID = value.Str
+		case "name", "toolName":
+			p.Name = value.Str
+		case "arguments", "args", "input":
+			arguments = value
+		case "response", "result", "output":
+			response = value
+		case "function":
+			p.Name, arguments = value.Get("name").Str, value.Get("arguments")
+		case "toolRequest", "toolUse", "functionCall", "function_call":
+			return readPart(value, mcpd.PartToolCall, depth+1)
+		case "toolResponse", "toolResult", "functionResponse", "function_response":
+			return readPart(value, mcpd.PartToolResult, depth+1)
+		case "uri", "url", "data", "image", "image_url", "source", "media", "file", "input_audio", "inlineData", "inline_data", "fileData", "file_data":
+			media = value
+		}
+	}
+	switch p.Type = cmp.Or(as, partType(typ)); {
+	case p.Type == mcpd.PartToolCall:
+		if p.Arguments = mcpd.RawJSON(arguments.Raw); arguments.Type == gjson.String {
+			p.Arguments = mcpd.RawJSON(arguments.Str)
+		}
+	case p.Type == mcpd.PartToolResult:
+		p.Response = mcpd.RawJSON(cmp.Or(response.Raw, content.Raw))
+	case typ == string(mcpd.PartBlob):
+		return readMedia(v, content)
+	case media.Exists() && !content.Exists():
+		return readMedia(v, media)
+	case p.Type != "" && content.Type == gjson.String:
+		p = mcpd.Part{Type: p.Type, Content: content.Str}
+	default:
+		p = mcpd.Part{Type: cmp.Or(p.Type, mcpd.PartType(typ)), Content: v.Raw}
+	}
+	return p
+}
+
+func partType(name string) mcpd.PartType {
+	switch name {
+	case "", "text", "input_text", "output_text":
+		return mcpd.PartText
+	case "reasoning", "thinking":
+		return mcpd.PartReasoning
+	case "tool_call", "tool-call", "tool_use", "function_call":
+		return mcpd.PartToolCall
+	case "tool_call_response", "tool-result", "tool_result", "function_call_output":
+		return mcpd.PartToolResult
+	}
+	return ""
+}
+
+// readMedia returns a URI or a blob. The pipeline makes a reference of a blob's bytes.
+func readMedia(part, media gjson.Result) mcpd.Part {
+	mimeKeys := []string{"mime_type", "mimeType", "media_type", "mediaType", "contentType"}
+	mimeType := cmp.Or(first(part, mimeKeys...).Str, first(media, mimeKeys...).Str)
+	if media.IsObject() {
+		media = first(media, "url", "uri", "fileUri", "file_uri", "data", "file_data", "source.bytes")
+	}
+	switch {
+	case strings.Contains(media.Str, ":"): // which base64 never does
+		return mcpd.Part{Type: mcpd.PartURI, MIMEType: mimeType, URI: media.Str}
+	case media.Str == "" && part.Get("type").Str != string(mcpd.PartBlob):
+		return mcpd.Part{Type: mcpd.PartType(cmp.Or(part.Get("type").Str, "file")), Content: part.Raw}
+	}
+	return mcpd.Part{Type: mcpd.PartBlob, MIMEType: mimeType, Content: media.Str, Size: part.Get("size").Int(), Digest: part.Get("digest").Str}
+}
+
+// readTools reads tool definitions: objects, the same as strings, or only names.
+func readTools(v gjson.Result) (tools []mcpd.Tool) {
+	if !v.IsArray() {
+		return nil
+	}
+	for _, item := range v.ForEach {
+		if item.Type == gjson.String {
+			item = parseOrText(item.Str)
+		}
+		if declared := first(item, "functionDeclarations", "function_declarations"); declared.IsArray() {
+			for _, function := range declared.ForEach {
+				tools = append(tools, readTool(function))
+			}
+		} else {
+			tools = append(tools, readTool(item))
+		}
+	}
+	return tools
+}
+
+func readTool(v gjson.Result) (t mcpd.Tool) {
+	if !v.IsObject() {
+		return mcpd.Tool{Name: v.String()}
+	}
+	t.Type = v.Get("type").Str
+	if function := first(v, "function", "toolSpec"); function.IsObject() {
+		v = function
+	}
+	for key, value := range v.ForEach {
+		switch key.Str {
+		case "name":
+			t.Name = value.Str
+		case "description":
+			t.Description = value.Str
+		case "parameters", "input_schema", "inputSchema", "parameters_json_schema":
+			t.Parameters = mcpd.RawJSON(value.Raw)
+		}
+	}
+	return t
+}

@@ -1,0 +1,186 @@
+package vocab
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/mcpd-go/mcpd"
+)
+
+// payloads reads the input and the output. A model call's prompt is often stated
+// in several forms; the fullest is kept, once.
+func (r *reading) payloads() {
+	s := r.out
+	system := r.system
+	if r.best[factSystem] > 0 {
+		system = systemMessage(parseOrText(r.take(factSystem)))
+	}
+	r.readPieces()
+	s.Input = r.payload(factInputMessages, factInput, mcpd.RoleUser, r.prompt, func(body gjson.Result) []mcpd.Message {
+		return r.request(body, false)
+	})
+	s.Output = r.payload(factOutputMessages, factOutput, mcpd.RoleAssistant, r.answer, r.response)
+
+	switch messages := s.Input.Messages; {
+	case len(system) == 0 || len(messages) > 0 && messages[0].Role == mcpd.RoleSystem:
+	case s.Input.Text != "":
+		s.Input = mcpd.Payload{Messages: append(system, mcpd.TextMessage(mcpd.RoleUser, s.Input.Text))}
+	case s.Input.JSON == "":
+		s.Input.Messages = append(system, messages...)
+	case r.best[factSystem] > 0:
+		r.used[r.best[factSystem]-1] = false
+	}
+}
+
+// payload chooses among an attribute of messages, an attribute of any value, and
+// messages that came in pieces. body reads the value as an API's body.
+func (r *reading) payload(messagesFact, valueFact fact, role string, pieces []mcpd.Message, body func(gjson.Result) []mcpd.Message) mcpd.Payload {
+	kind := r.out.Kind
+	if r.best[messagesFact] > 0 {
+		if messages := readMessages(parseOrText(text(r.peek(messagesFact))), role); messages != nil {
+			r.take(messagesFact)
+			if kind.Billing() {
+				r.takeAll(valueFact)
+			}
+			return mcpd.Payload{Messages: messages}
+		}
+	}
+	if r.best[valueFact] == 0 || !kind.Billing() && len(pieces) > 0 {
+		return mcpd.Payload{Messages: pieces}
+	}
+	v := parseOrText(r.take(valueFact))
+	var messages []mcpd.Message
+	switch family := kind.Family(); {
+	case kind.Billing() && v.IsObject():
+		messages = body(v)
+	case kind.Billing() && (len(pieces) == 0 || v.IsArray()):
+		messages = readMessages(v, role)
+	case family == mcpd.FamilyAgent || family == mcpd.FamilyWorkflow:
+		messages = readMessages(onlyMember(v, "messages"), "")
+	}
+	switch {
+	case len(pieces) > len(messages):
+		return mcpd.Payload{Messages: pieces}
+	case len(messages) > 0:
+		return mcpd.Payload{Messages: messages}
+	case v.Type == gjson.String:
+		return mcpd.Payload{Text: v.Str}
+	}
+	return mcpd.Payload{JSON: mcpd.RawJSON(v.Raw)}
+}
+
+// onlyMember unwraps an object that has this key and no other.
+func onlyMember(v gjson.Result, key string) (member gjson.Result) {
+	if !v.IsObject() {
+		return v
+	}
+	for k, value := range v.ForEach {
+		if k.Str != key {
+			return gjson.Result{}
+		}
+		member = value
+	}
+	return member
+}
+
+func systemMessage(v gjson.Result) []mcpd.Message {
+	if parts := v.Get("parts"); v.IsObject() && parts.Exists() {
+		v = parts
+	}
+	if parts := appendParts(nil, v); len(parts) > 0 {
+		return []mcpd.Message{{Role: mcpd.RoleSystem, Parts: parts}}
+	}
+	return nil
+}
+
+// request reads the body of a request to a model. It returns the messages, or of
+// settings the system prompt alone, and notes the rest on the span.
+func (r *reading) request(body gjson.Result, isSettings bool) []mcpd.Message {
+	s := r.out
+	if body.Get("role").Exists() {
+		return readMessages(body, mcpd.RoleUser)
+	}
+	var system, messages []mcpd.Message
+	var settings mcpd.Attrs
+	for key, v := range body.ForEach {
+		switch key.Str {
+		case "messages", "input", "contents", "prompt", "prompts":
+			more := readMessages(v, mcpd.RoleUser)
+			if more == nil && v.Type != gjson.Null {
+				return nil
+			}
+			messages = append(messages, more...)
+		case "system", "instructions", "systemInstruction", "system_instruction":
+			system = systemMessage(v)
+		case "tools":
+			if s.Tools == nil {
+				s.Tools = readTools(v)
+			}
+		case "model":
+			s.RequestModel = cmp.Or(s.RequestModel, v.Str)
+		case "config": // Gemini's SDK
+			for _, a := range objectAttrs(v) {
+				if a.Key == "system_instruction" {
+					system = systemMessage(v.Get(a.Key))
+				} else {
+					settings = append(settings, a)
+				}
+			}
+		default:
+			if v.Type != gjson.Null {
+				settings = append(settings, mcpd.Attr{Key: key.Str, Value: Value(v)})
+			}
+		}
+	}
+	// A body that shows no conversation stays whole, as the span's input.
+	if messages == nil && !isSettings {
+		return nil
+	}
+	if len(s.Parameters) <= maxMerged {
+		known := s.Parameters
+		settings = slices.DeleteFunc(settings, func(a mcpd.Attr) bool { return known.Get(a.Key) != nil })
+	}
+	s.Parameters = append(s.Parameters, settings...)
+	if isSettings {
+		return system
+	}
+	return append(system, messages...)
+}
+
+// maxMerged keeps the merging of parameters linear.
+const maxMerged = 64
+
+// response reads the body of a model's answer. It returns the messages, and
+// notes on the span what the attributes did not say.
+func (r *reading) response(body gjson.Result) (messages []mcpd.Message) {
+	s := r.out
+	for _, key := range [...]string{"choices", "generations", "output", "messages"} {
+		if messages = readMessages(body.Get(key), mcpd.RoleAssistant); messages != nil {
+			break
+		}
+	}
+	if messages == nil {
+		messages = readMessages(body.Get("candidates.#.content"), mcpd.RoleAssistant)
+	}
+	if messages == nil {
+		content := body.Get("content")
+		if !content.Get("parts").Exists() {
+			content = body
+		}
+		messages = readMessages(content, mcpd.RoleAssistant)
+	}
+	if !isCall(s.Kind) {
+		return messages // a parent may repeat its last call's body
+	}
+	s.ResponseID = cmp.Or(s.ResponseID, first(body, "id", "responseId", "response_id").Str, langChainResponseID(body))
+	s.FinishReason = cmp.Or(s.FinishReason, first(body, "finishReason", "finish_reason", "stop_reason", "choices.0.finish_reason").Str)
+	s.ServiceTier = cmp.Or(s.ServiceTier, first(body, "service_tier", "usage.service_tier").Str)
+	if s.Model == "" && s.RequestModel == "" {
+		s.Model = body.Get("model").Str
+	}
+	r.readCounts()
+	r.counts.readObject(first(body, "usage", "usageMetadata", "usage_metadata"))
+	return messages
+}

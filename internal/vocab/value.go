@@ -1,0 +1,191 @@
+package vocab
+
+import (
+	"encoding/json"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/mcpd-go/mcpd"
+)
+
+// text returns an attribute's value as text.
+func text(value any) string {
+	switch v := value.(type) {
+	case string:
+		return v
+	case mcpd.RawJSON:
+		if v != "null" {
+			return string(v)
+		}
+	case int64:
+		return strconv.FormatInt(v, 10)
+	case float64:
+		return strconv.FormatFloat(v, 'f', -1, 64)
+	case bool:
+		return strconv.FormatBool(v)
+	}
+	return ""
+}
+
+// number accepts a number that was sent as a string, as several producers do.
+func number(value any) (f float64, ok bool) {
+	switch v := value.(type) {
+	case int64:
+		return float64(v), true
+	case float64:
+		f, ok = v, true
+	case string:
+		var err error
+		f, err = strconv.ParseFloat(strings.TrimSpace(v), 64)
+		ok = err == nil
+	}
+	return f, ok && !math.IsNaN(f) && !math.IsInf(f, 0)
+}
+
+// count is a number of tokens. A negative one is how some producers say unknown.
+func count(value any) (int64, bool) {
+	f, ok := number(value)
+	if !ok || f < 0 || f >= 1<<53 {
+		return 0, false
+	}
+	return int64(f), true
+}
+
+// parse returns the object, array or quoted string that s holds. For any other
+// text, and for JSON that a length limit cut short, the result does not exist.
+func parse(s string) gjson.Result {
+	s = strings.TrimSpace(s)
+	if s == "" || s[0] != '{' && s[0] != '[' && s[0] != '"' || !validJSON(s) {
+		return gjson.Result{}
+	}
+	return gjson.Parse(s)
+}
+
+func validJSON(s string) bool {
+	const safeDepth = 1 << 15 // gjson recurses without a bound, and encoding/json is slow
+	if len(s) > safeDepth && strings.Count(s, "[")+strings.Count(s, "{") > safeDepth {
+		return json.Valid([]byte(s))
+	}
+	return gjson.Valid(s)
+}
+
+// parseOrText is like parse, but gives other text as a string.
+func parseOrText(s string) gjson.Result {
+	if v := parse(s); v.Exists() || s == "" {
+		return v
+	}
+	return gjson.Result{Type: gjson.String, Str: s}
+}
+
+// raw returns v as JSON, also where it came from parseOrText.
+func raw(v gjson.Result) mcpd.RawJSON {
+	if v.Raw == "" && v.Type == gjson.String {
+		return quote(v.Str)
+	}
+	return mcpd.RawJSON(v.Raw)
+}
+
+func quote(s string) mcpd.RawJSON { return mcpd.RawJSON(gjson.AppendJSONString(nil, s)) }
+
+// Value returns a JSON value as an attribute holds it.
+func Value(v gjson.Result) any {
+	switch v.Type {
+	case gjson.String:
+		return v.Str
+	case gjson.True, gjson.False:
+		return v.Bool()
+	case gjson.Number:
+		if n, err := strconv.ParseInt(v.Raw, 10, 64); err == nil {
+			return n
+		} else if strings.ContainsAny(v.Raw, ".eE") && !math.IsInf(v.Num, 0) {
+			return v.Num
+		}
+	}
+	return mcpd.RawJSON(v.Raw)
+}
+
+func objectAttrs(object gjson.Result) (attrs mcpd.Attrs) {
+	if object.IsObject() {
+		for key, v := range object.ForEach {
+			attrs = append(attrs, mcpd.Attr{Key: key.Str, Value: Value(v)})
+		}
+	}
+	return attrs
+}
+
+// first returns the first of the paths that v has.
+func first(v gjson.Result, paths ...string) gjson.Result {
+	for _, path := range paths {
+		if found := v.Get(path); found.Type != gjson.Null {
+			return found
+		}
+	}
+	return gjson.Result{}
+}
+
+// list reads an array of strings, or one string with commas.
+func list(value any) (items []string) {
+	s := text(value)
+	if v := parse(s); v.IsArray() {
+		for _, item := range v.ForEach {
+			items = append(items, item.String())
+		}
+		return items
+	}
+	for item := range strings.SplitSeq(s, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+// array returns strings as an array value, which is empty if there are none.
+func array(items ...string) mcpd.RawJSON {
+	return mcpd.RawJSON(encodeList(items, func(buf []byte, s *string) []byte { return gjson.AppendJSONString(buf, *s) }))
+}
+
+func encodeList[T any](items []T, encode func([]byte, *T) []byte) string {
+	if len(items) == 0 {
+		return ""
+	}
+	return string(appendList(nil, items, encode))
+}
+
+func appendList[T any](buf []byte, items []T, encode func([]byte, *T) []byte) []byte {
+	buf = append(buf, '[')
+	for i := range items {
+		if i > 0 {
+			buf = append(buf, ',')
+		}
+		buf = encode(buf, &items[i])
+	}
+	return append(buf, ']')
+}
+
+// appendKey begins a member of the object that buf ends in.
+func appendKey(buf []byte, key string) []byte {
+	if buf[len(buf)-1] != '{' {
+		buf = append(buf, ',')
+	}
+	return append(append(append(buf, '"'), key...), '"', ':')
+}
+
+func appendText(buf []byte, key, s string) []byte {
+	if s == "" {
+		return buf
+	}
+	return gjson.AppendJSONString(appendKey(buf, key), s)
+}
+
+func appendRaw(buf []byte, key string, j mcpd.RawJSON) []byte {
+	if j == "" {
+		return buf
+	} else if !validJSON(string(j)) {
+		return appendText(buf, key, string(j))
+	}
+	return append(appendKey(buf, key), j...)
+}

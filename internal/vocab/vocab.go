@@ -1,0 +1,205 @@
+// Package vocab translates between mcpd's records and OpenTelemetry's spans and
+// log records, in every vendor's attribute names.
+//
+// A vendor is one file that returns a vocabulary, and one entry in vocabularies.
+// What another mcpd wrote is read by the exact inverse of the writer instead, in
+// native.go.
+package vocab
+
+import (
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/mcpd-go/mcpd"
+)
+
+// A fact is something that attributes tell about a span.
+type fact uint8
+
+const (
+	factNone fact = iota
+	factRequestModel
+	factModel // the one that answered, or either where a vendor does not say
+	factProvider
+	factResponseID
+	factToolCallID
+	factFinishReason
+	factServiceTier
+	factParameters // a JSON object
+	factTools      // a JSON array
+
+	factInputTokens
+	factOutputTokens
+	factTotalTokens
+	factCacheRead
+	factCacheWrite
+	factCacheWrite1h
+	factReasoning
+	factInputAudio
+	factOutputAudio
+	factUsage // a JSON object of counts
+
+	factCost
+	factInputCost
+	factOutputCost
+
+	factSystem
+	factInputMessages // a conversation, whatever the span's kind
+	factOutputMessages
+	factInput
+	factOutput
+
+	factSession
+	factThread
+	factUser
+	factRequest
+	factRun
+	factProject
+	factEnvironment
+	factServiceName
+	factServiceVersion
+	factTags
+
+	factFirstTokenSeconds
+	factFirstTokenMillis
+	factFirstTokenTime
+	factErrorType
+	factErrorMessage
+	factIsRoot
+
+	factCount
+)
+
+// A vocabulary is one vendor's names.
+type vocabulary struct {
+	// preset is the name under which an exporter asks for write.
+	preset string
+	kinds  []kindTable
+	// names lists each fact's attributes, the best first. The first is written.
+	// Under factNone are the other keys that write uses.
+	names map[fact][]string
+	// inputPrefix and outputPrefix begin the keys of flattened messages.
+	inputPrefix, outputPrefix string
+	// toolPrefix begins the keys of flattened tool definitions.
+	toolPrefix string
+	// amend handles what no table can. It runs before the facts are applied.
+	amend func(*reading)
+	// write adds what the vendor's backend needs beyond the GenAI names.
+	write func(*writing)
+}
+
+// A kindTable gives the values of one attribute that names a span's kind.
+type kindTable struct {
+	key string
+	// values are matched without regard to case. The value "*" matches any, and
+	// "*x" any that ends in x. The first value of a kind is the one written.
+	values []kindName
+	// keep leaves the attribute on the span, since it says more than the kind.
+	keep bool
+}
+
+type kindName struct {
+	value string
+	kind  mcpd.Kind
+}
+
+func (t *kindTable) read(value string) mcpd.Kind {
+	for _, n := range t.values {
+		if suffix, wild := strings.CutPrefix(n.value, "*"); wild && strings.HasSuffix(value, suffix) || strings.EqualFold(value, n.value) {
+			return n.kind
+		}
+	}
+	return ""
+}
+
+// name returns the value for a kind, or else for the kind that it is a case of.
+func (t *kindTable) name(kind mcpd.Kind) string {
+	for _, k := range [...]mcpd.Kind{kind, broader(kind)} {
+		if i := slices.IndexFunc(t.values, func(n kindName) bool { return n.kind == k }); i >= 0 {
+			return t.values[i].value
+		}
+	}
+	return ""
+}
+
+func broader(kind mcpd.Kind) mcpd.Kind {
+	switch {
+	case kind.Family() == mcpd.FamilyTool:
+		return mcpd.KindToolCall
+	case kind.Family() == mcpd.FamilyWorkflow:
+		return mcpd.KindWorkflowStep
+	case kind == mcpd.KindRAGVectorOperation:
+		return mcpd.KindRetrieval
+	case kind == mcpd.KindScorerStep:
+		return mcpd.KindScorerRun
+	}
+	return kind
+}
+
+// vocabularies is in order of trust, where a span states one thing twice.
+// Processors rename Vercel's spans and add kinds of their own, but keep its.
+var vocabularies = sync.OnceValue(func() []vocabulary {
+	return []vocabulary{
+		own(), vercel(), mastra(), mcp(), genAI(), openInference(), langfuse(), langSmith(),
+		traceloop(), genkit(), datadog(), logfire(), adk(), general(),
+	}
+})
+
+// A rule says what one attribute tells. Of two rules the lower rank wins.
+type rule struct {
+	fact  fact
+	kinds *kindTable
+	rank  int
+}
+
+var rules = sync.OnceValue(func() map[string]rule {
+	index := map[string]rule{}
+	add := func(key string, r rule) {
+		if _, taken := index[key]; !taken {
+			r.rank = len(index)
+			index[key] = r
+		}
+	}
+	for _, v := range vocabularies() {
+		for i := range v.kinds {
+			add(v.kinds[i].key, rule{kinds: &v.kinds[i]})
+		}
+		for f := range factCount {
+			for _, key := range v.names[f] {
+				add(key, rule{fact: f})
+			}
+		}
+	}
+	return index
+})
+
+// has reports whether key is one of v's names.
+func (v *vocabulary) has(key string) bool {
+	for _, keys := range v.names {
+		if slices.Contains(keys, key) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(v.kinds, func(t kindTable) bool { return t.key == key }) ||
+		slices.ContainsFunc([]string{v.inputPrefix, v.outputPrefix, v.toolPrefix}, func(p string) bool { return p != "" && strings.HasPrefix(key, p) })
+}
+
+func findPreset(name string) *vocabulary {
+	all := vocabularies()
+	if i := slices.IndexFunc(all, func(v vocabulary) bool { return v.preset == name }); i >= 0 && name != "" {
+		return &all[i]
+	}
+	return nil
+}
+
+// Presets returns the names of the backends that [Writer] has a preset for.
+func Presets() (names []string) {
+	for _, v := range vocabularies() {
+		if v.preset != "" {
+			names = append(names, v.preset)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
