@@ -56,6 +56,9 @@ type Spread struct {
 // each name, kind and unit, in that order. Of a running total only the latest
 // point counts, and it counts in full; see [mcpd.Metric.CumulativeSince].
 func MetricStatistics(ctx context.Context, st Store, q Query, options *MetricOptions) ([]MetricStats, error) {
+	if err := q.Validate(); err != nil {
+		return nil, err
+	}
 	o := orZero(options)
 	rows := map[[4]string]*metricRow{}
 	for m, err := range Metrics(ctx, st, unpaged(q), &o.RecordFilter) {

@@ -1,0 +1,211 @@
+package storetest
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/store"
+)
+
+// A reference answers as a store must, in the plainest way.
+type reference []*truth
+
+// testReference puts random questions to the store and to a reference, between
+// random deletions.
+func testReference(f *fixture) {
+	const runs, rounds, questions = 300, 3, 20
+	rng := rand.New(rand.NewPCG(4, 1))
+	var ref reference
+	var records []any
+	for n := 1; n <= runs; n++ {
+		ref = append(ref, newTruth(rng, n, f.now()))
+		records = append(records, ref[n-1].records...)
+	}
+	rng.Shuffle(len(records), func(i, j int) { records[i], records[j] = records[j], records[i] })
+	for part := range slices.Chunk(records, 400) {
+		f.write(part)
+	}
+	found := 0
+	for round := range rounds {
+		f.same(ref.list(store.Query{}), f.list(store.Query{}))
+		for range 3 * questions {
+			q := randomQuery(rng)
+			want := each(ref.list(q), func(s store.Summary) mcpd.TraceID { return s.TraceID })
+			require.Equal(f, want, f.ids(q), "traces of %+v", q)
+			found += count(len(want) > 0)
+		}
+		for i := range questions {
+			f.compareStatistics(ref, rng, store.Dimensions()[i%len(store.Dimensions())])
+			f.compareSessions(ref, rng)
+		}
+		s := []store.Selector{{UserID: "dee", Project: "q"}, {Before: at(10 * minute)}, {SessionID: "s1"}}[round]
+		assert.Equal(f, ref.delete(s), f.delete(s), "%+v", s)
+		f.reopen()
+	}
+	f.same(ref.list(store.Query{}), f.list(store.Query{}))
+	assert.Greater(f, found, 2*rounds*questions, "most queries should find something")
+}
+
+func (f *fixture) compareStatistics(ref reference, rng *rand.Rand, first store.Dimension) {
+	q := pick(rng, store.Query{}, randomQuery(rng))
+	o := store.StatsOptions{By: []store.Dimension{first}, Bucket: pick(rng, 0, 7*time.Minute), Origin: pick(rng, time.Time{}, at(33*minute))}
+	switch second := pick(rng, store.ByTime, store.ByUser, store.ByFamily, store.ByEnvironment, "", ""); {
+	case second != "" && second != first:
+		o.By = append(o.By, second)
+	case rng.IntN(4) == 0:
+		o.By = []store.Dimension{}
+	}
+	got, err := store.Statistics(f.ctx, f.Store, q, &o)
+	require.NoError(f, err)
+	f.same(ref.matching(q).statistics(o), got, "statistics of %+v with %+v", q, o)
+}
+
+func (f *fixture) compareSessions(ref reference, rng *rand.Rand) {
+	q := pick(rng, store.Query{Limit: 17}, randomQuery(rng), randomQuery(rng))
+	o := store.SessionOptions{
+		Now: f.now(), IdleAfter: pick(rng, 0, 10*time.Minute),
+		State: pick(rng, "", "", "", store.SessionResolved, store.SessionUnresolved, store.SessionActive, store.SessionAbandoned),
+	}
+	sessions, stats := ref.sessions(q, o)
+	f.same(sessions, f.allSessions(q, o), "sessions of %+v with %+v", q, o)
+	got, err := store.SessionStatistics(f.ctx, f.Store, q, &o)
+	require.NoError(f, err)
+	f.same(stats, got, "session statistics of %+v with %+v", q, o)
+}
+
+func sessionOf(c mcpd.Correlation) string { return cmp.Or(c.SessionID, c.ThreadID) }
+
+func is[T comparable](want, got T) bool { return want == *new(T) || want == got }
+
+func (t *truth) matches(q store.Query) bool {
+	correlated := func(p part) bool {
+		c := p.Correlation
+		return is(q.Project, c.Project) && is(q.Environment, c.Environment) && is(q.UserID, c.UserID) &&
+			is(q.SessionID, sessionOf(c)) && is(q.ThreadID, c.ThreadID) && is(q.RequestID, c.RequestID)
+	}
+	scored := func(s store.ScoreValue) bool {
+		return is(q.Score.Scorer, s.Scorer) && (q.Score.Min == nil || *q.Score.Min <= s.Value) && (q.Score.Max == nil || s.Value <= *q.Score.Max)
+	}
+	judged := func(v store.FeedbackValue) bool {
+		return slices.Contains([]string{"any", string(v.Kind), string(v.Kind) + map[float64]string{1: "_up", -1: "_down"}[v.Value]}, string(q.Feedback))
+	}
+	said := func(text string) bool { return strings.Contains(strings.ToLower(text), strings.ToLower(q.Text)) }
+	return !slices.Contains([]bool{
+		slices.ContainsFunc(t.parts, correlated),
+		strings.HasPrefix(t.TraceID.String(), q.IDPrefix),
+		is(q.Name, t.Name), is(q.Kind, t.Kind), is(q.Status, t.Status), is(q.State, t.State), is(q.HasErrors, t.ErrorCount > 0),
+		!slices.ContainsFunc(q.Tags, func(tag string) bool { return !slices.Contains(t.Tags, tag) }),
+		q.Model == "" || slices.Contains(t.Models, q.Model),
+		q.Tool == "" || slices.Contains(t.Tools, q.Tool),
+		!t.Start.Before(q.Since), q.Until.IsZero() || t.Start.Before(q.Until),
+		t.Duration >= q.MinDuration, t.CostUSD >= q.MinCostUSD,
+		q.Score == store.ScoreFilter{} || slices.ContainsFunc(t.Scores, scored),
+		q.Feedback == "" || slices.ContainsFunc(t.Feedback, judged),
+		q.Text == "" || slices.ContainsFunc(t.texts, said),
+	}, false)
+}
+
+func (r reference) where(keep func(*truth) bool) reference {
+	return slices.DeleteFunc(slices.Clone(r), func(t *truth) bool { return !keep(t) })
+}
+
+func (r reference) matching(q store.Query) reference {
+	return r.where(func(t *truth) bool { return t.matches(q) })
+}
+
+// rank is what a list in the given order is sorted by.
+func rank(order store.Sort, start time.Time, took time.Duration, totals store.Totals) float64 {
+	return map[store.Sort]float64{
+		store.SortTime: float64(start.Sub(epoch)), store.SortDuration: float64(took),
+		store.SortCost: totals.CostUSD, store.SortTokens: float64(totals.Usage.InputTokens + totals.Usage.OutputTokens),
+	}[cmp.Or(order, store.SortTime)]
+}
+
+func (r reference) list(q store.Query) []store.Summary {
+	list := each(r.matching(q), func(t *truth) store.Summary { return t.Summary })
+	slices.SortFunc(list, func(a, b store.Summary) int {
+		return cmp.Or(cmp.Compare(rank(q.Sort, b.Start, b.Duration, b.Totals), rank(q.Sort, a.Start, a.Duration, a.Totals)), slices.Compare(b.TraceID[:], a.TraceID[:]))
+	})
+	return list
+}
+
+func (r *reference) delete(s store.Selector) (d store.Deleted) {
+	*r = r.where(func(t *truth) bool {
+		if !t.matches(store.Query{Project: s.Project, UserID: s.UserID, SessionID: s.SessionID}) || !s.Before.IsZero() && !t.LastActive.Before(s.Before) {
+			return true
+		}
+		d.Add(store.Deleted{Traces: 1, Spans: len(t.parts), Scores: len(t.Scores), Feedback: len(t.Feedback)})
+		return false
+	})
+	return d
+}
+
+func (r reference) sessions(q store.Query, o store.SessionOptions) ([]store.Session, store.SessionStats) {
+	turns := r.where(func(t *truth) bool { return t.Kind != mcpd.KindScorerRun })
+	slices.SortStableFunc(turns, func(a, b *truth) int { return a.Start.Compare(b.Start) })
+	list, seen := []store.Session{}, map[[2]string]bool{}
+	var stats store.SessionStats
+	for _, match := range turns.matching(q) {
+		key := [2]string{match.Correlation.Project, sessionOf(match.Correlation)}
+		if stats.RunsWithoutSession += count(key[1] == ""); key[1] == "" || seen[key] {
+			continue
+		}
+		seen[key] = true
+		s := turns.where(func(t *truth) bool { return key == [2]string{t.Correlation.Project, sessionOf(t.Correlation)} }).session(o)
+		if is(o.State, s.State) {
+			list = append(list, s)
+		}
+	}
+	slices.SortFunc(list, func(a, b store.Session) int {
+		return cmp.Or(cmp.Compare(rank(q.Sort, b.Start, b.Duration, b.Totals), rank(q.Sort, a.Start, a.Duration, a.Totals)),
+			cmp.Compare(b.Project, a.Project), cmp.Compare(b.ID, a.ID))
+	})
+	states, toAnswer := map[store.SessionState]int{}, 0
+	for _, s := range list {
+		states[s.State]++
+		stats.Turns, toAnswer = stats.Turns+s.Turns, toAnswer+s.TurnsToAnswer
+	}
+	stats.Sessions, stats.Resolved, stats.Unresolved = len(list), states["resolved"], states["unresolved"]
+	stats.Active, stats.Abandoned = states["active"], states["abandoned"]
+	over := stats.Resolved + stats.Unresolved + stats.Abandoned
+	stats.ResolutionRate, stats.AbandonmentRate, stats.MeanTurnsToAnswer = share(stats.Resolved, over), share(stats.Abandoned, over), share(toAnswer, stats.Resolved)
+	return list, stats
+}
+
+func share(part, whole int) float64 { return float64(part) / float64(max(whole, 1)) }
+
+// session sums up turns that are in order.
+func (r reference) session(o store.SessionOptions) store.Session {
+	s := store.Session{Project: r[0].Correlation.Project, ID: sessionOf(r[0].Correlation), Start: r[0].Start, Turns: len(r)}
+	verdicts := "" // a letter a turn: yes, no or neither
+	for _, t := range r {
+		s.UserID, s.Duration, s.FailedTurns = cmp.Or(s.UserID, t.Correlation.UserID), s.Duration+t.Duration, s.FailedTurns+count(t.Status == mcpd.StatusError)
+		s.LastActive = slices.MaxFunc([]time.Time{s.LastActive, t.LastActive}, time.Time.Compare)
+		s.Add(&t.Totals)
+		verdict := "-"
+		for _, v := range t.Scores {
+			if middle := (v.Min + v.Max) / 2; v.Scorer == "resolved" {
+				verdict = map[bool]string{true: "y", false: "n"}[v.Value == middle || v.Value > middle == (v.Better == mcpd.HigherIsBetter)]
+			}
+		}
+		verdicts += verdict
+	}
+	switch no := strings.LastIndex(verdicts, "n"); {
+	case strings.Contains(verdicts[no+1:], "y"):
+		s.State, s.TurnsToAnswer = store.SessionResolved, no+2+strings.Index(verdicts[no+1:], "y")
+	case no >= 0:
+		s.State = store.SessionUnresolved
+	case o.Now.Sub(s.LastActive) > cmp.Or(o.IdleAfter, 30*time.Minute):
+		s.State = store.SessionAbandoned
+	default:
+		s.State = store.SessionActive
+	}
+	return s
+}
