@@ -122,7 +122,7 @@ func (t *truth) addPart(rng *rand.Rand, s span) {
 		usage := mcpd.Usage{InputTokens: 100 + rng.Int64N(9)*50, OutputTokens: rng.Int64N(4) * 10, CacheReadTokens: rng.Int64N(100), ReasoningTokens: rng.Int64N(2)}
 		switch rng.IntN(8) {
 		case 0:
-			p.totals.UnmeteredCalls = 1
+			p.Chunks, p.Output.Text, p.totals.UnmeteredCalls = 1, "…", 1 // it answered, even if it failed
 		case 1:
 			p.Usage, p.totals.Usage, p.totals.UnpricedCalls = &usage, usage, 1
 		default:
