@@ -11,22 +11,30 @@ import (
 type grouper struct {
 	StatsOptions
 	unit   Unit
-	byKey  map[string]*samples
-	groups []*samples
+	byKey  map[string]*numberedGroup
+	groups []*Group
 	key    []byte
+	// recent holds the groups of the trace at hand, whose spans have few keys.
+	recent []recentGroup
+
+	latencies, firstTokens samples
 }
 
-// samples is a group with the durations that its percentiles will come from.
-type samples struct {
+type numberedGroup struct {
 	Group
-	latencies, firstTokens []time.Duration
+	number int32
+}
+
+type recentGroup struct {
+	fact  *Fact
+	group *numberedGroup
 }
 
 func newGrouper(o StatsOptions) *grouper {
 	if o.has(BySession) && !o.has(ByProject) {
 		o.By = append(slices.Clip(o.By), ByProject)
 	}
-	return &grouper{StatsOptions: o, unit: o.Unit(), byKey: map[string]*samples{}}
+	return &grouper{StatsOptions: o, unit: o.Unit(), byKey: map[string]*numberedGroup{}}
 }
 
 func (g *grouper) add(p *Projection) {
@@ -41,7 +49,7 @@ func (g *grouper) addRun(p *Projection) {
 	run := g.find(&p.Summary, &Fact{})
 	run.addRun(&p.Summary)
 	if p.RootEnded {
-		run.latencies = append(run.latencies, p.Duration)
+		g.latencies.add(run.number, p.Duration)
 	}
 	whole := len(p.OtherCorrelations) == 0
 	if whole {
@@ -54,14 +62,13 @@ func (g *grouper) addRun(p *Projection) {
 			s.Add(&f.Totals)
 		}
 		if f.TimeToFirstToken > 0 && f.billed() {
-			s.firstTokens = append(s.firstTokens, f.TimeToFirstToken)
+			g.firstTokens.add(s.number, f.TimeToFirstToken)
 		}
 	}
 }
 
 func (g *grouper) addSpans(p *Projection) {
-	var last *Fact
-	var s *samples
+	g.recent = g.recent[:0]
 	everySpan, modelCalls := g.unit == UnitSpans, g.unit == UnitModelCalls
 	for i := range p.Facts {
 		f := &p.Facts[i]
@@ -69,22 +76,19 @@ func (g *grouper) addSpans(p *Projection) {
 		if !counts && !billed {
 			continue
 		}
-		if last == nil || f.Correlation != last.Correlation || f.Family != last.Family ||
-			f.Model != last.Model || f.Tool != last.Tool || f.Provider != last.Provider {
-			last, s = f, g.find(&p.Summary, f)
-		}
+		s := g.findRecent(&p.Summary, f)
 		if billed || f.ToolCalls > 0 {
 			s.Add(&f.Totals)
 			s.ToolCalls -= one(modelCalls) * f.ToolCalls
 		}
 		if billed && f.TimeToFirstToken > 0 {
-			s.firstTokens = append(s.firstTokens, f.TimeToFirstToken)
+			g.firstTokens.add(s.number, f.TimeToFirstToken)
 		}
 		if counts {
 			s.Count++
 			s.Errors += one(f.Failed)
 			if !f.Open {
-				s.latencies = append(s.latencies, f.Duration)
+				g.latencies.add(s.number, f.Duration)
 			}
 		}
 	}
@@ -97,8 +101,23 @@ func (f *Fact) billed() bool {
 		u.ReasoningTokens|u.CacheWrite1hTokens|u.InputAudioTokens|u.OutputAudioTokens|u.WebSearches != 0
 }
 
+// findRecent spares most spans the cost of find.
+func (g *grouper) findRecent(s *Summary, f *Fact) *numberedGroup {
+	for _, r := range g.recent {
+		if e := r.fact; f.Family == e.Family && f.Correlation == e.Correlation &&
+			(g.unit == UnitSpans || f.Tool == e.Tool && f.Model == e.Model && f.Provider == e.Provider) {
+			return r.group
+		}
+	}
+	group := g.find(s, f)
+	if len(g.recent) < 8 {
+		g.recent = append(g.recent, recentGroup{f, group})
+	}
+	return group
+}
+
 // find returns the group of a fact, and makes it if it is new.
-func (g *grouper) find(s *Summary, f *Fact) *samples {
+func (g *grouper) find(s *Summary, f *Fact) *numberedGroup {
 	g.key = g.key[:0]
 	for _, d := range g.By {
 		if d == ByTime {
@@ -111,7 +130,7 @@ func (g *grouper) find(s *Summary, f *Fact) *samples {
 	if found := g.byKey[string(g.key)]; found != nil {
 		return found
 	}
-	group := new(samples)
+	group := &numberedGroup{number: int32(len(g.groups))}
 	for _, d := range g.By {
 		if d == ByTime {
 			group.Key.Time = time.Unix(0, g.bucket(s.Start)).UTC()
@@ -119,7 +138,7 @@ func (g *grouper) find(s *Summary, f *Fact) *samples {
 			*group.Key.field(d) = strings.Clone(valueOf(d, s, f))
 		}
 	}
-	g.byKey[string(g.key)], g.groups = group, append(g.groups, group)
+	g.byKey[string(g.key)], g.groups = group, append(g.groups, &group.Group)
 	return group
 }
 
@@ -155,17 +174,9 @@ func valueOf(d Dimension, s *Summary, f *Fact) string {
 	return s.CorrelationAt(f.Correlation).Session()
 }
 
-func (g *grouper) stats() *Stats {
-	stats := &Stats{Groups: make([]Group, len(g.groups))}
-	latencies, firstTokens := make([][]time.Duration, len(g.groups)), make([][]time.Duration, len(g.groups))
-	for i, s := range g.groups {
-		s.Latency, s.TimeToFirstToken = percentilesOf(s.latencies), percentilesOf(s.firstTokens)
-		stats.Groups[i], latencies[i], firstTokens[i] = s.Group, s.latencies, s.firstTokens
-	}
-	if total := &stats.Total; len(g.groups) == 1 {
-		total.Latency, total.TimeToFirstToken = g.groups[0].Latency, g.groups[0].TimeToFirstToken
-	} else {
-		total.Latency, total.TimeToFirstToken = percentilesOf(slices.Concat(latencies...)), percentilesOf(slices.Concat(firstTokens...))
-	}
-	return stats
+// finish returns the groups, and a total that has only its percentiles.
+func (g *grouper) finish() (groups []*Group, total Group) {
+	total.Latency = g.latencies.percentiles(len(g.groups), func(i int) *Percentiles { return &g.groups[i].Latency })
+	total.TimeToFirstToken = g.firstTokens.percentiles(len(g.groups), func(i int) *Percentiles { return &g.groups[i].TimeToFirstToken })
+	return g.groups, total
 }

@@ -15,6 +15,58 @@ type Percentiles struct {
 	P50, P90, P95, P99, Max time.Duration
 }
 
+// samples holds the durations of numbered groups. It grows a chunk at a time,
+// since copying a slice as it grows would cost more than the percentiles do.
+type samples struct {
+	chunks []*sampleChunk
+	n      int
+}
+
+const chunkSize = 2048
+
+type sampleChunk struct {
+	values [chunkSize]time.Duration
+	groups [chunkSize]int32
+}
+
+func (s *samples) add(group int32, d time.Duration) {
+	i := uint(s.n) % chunkSize
+	if i == 0 {
+		s.chunks = append(s.chunks, new(sampleChunk))
+	}
+	c := s.chunks[len(s.chunks)-1]
+	c.values[i], c.groups[i] = d, group
+	s.n++
+}
+
+// percentiles fills in those of each of so many groups, and returns those of all.
+func (s *samples) percentiles(groups int, of func(group int) *Percentiles) Percentiles {
+	next := make([]int, groups+1) // where each group's next value goes
+	for i, c := range s.chunks {
+		for _, group := range c.groups[:min(chunkSize, s.n-i*chunkSize)] {
+			next[group+1]++
+		}
+	}
+	for group := range groups {
+		next[group+1] += next[group]
+	}
+	values := make([]time.Duration, s.n)
+	for i, c := range s.chunks {
+		for j, group := range c.groups[:min(chunkSize, s.n-i*chunkSize)] {
+			values[next[group]] = c.values[j]
+			next[group]++
+		}
+	}
+	from := 0
+	for group, to := range next[:groups] {
+		*of(group), from = percentilesOf(values[from:to]), to
+	}
+	if groups == 1 {
+		return *of(0)
+	}
+	return percentilesOf(values)
+}
+
 // nearestRank returns the place, from 1, of a percentile among n values.
 func nearestRank(percent, n uint64) uint64 { return n/100*percent + (n%100*percent+99)/100 }
 
@@ -24,10 +76,15 @@ func percentilesOf(values []time.Duration) Percentiles {
 	if p.Count == 0 {
 		return p
 	}
-	done := 0 // nothing before this is greater than anything after
+	done, sorted := 0, len(values) <= 32 // nothing before done is greater than anything after
+	if sorted {
+		slices.Sort(values)
+	}
 	at := func(percent uint64) time.Duration {
 		k := int(nearestRank(percent, uint64(len(values)))) - 1
-		selectRank(values[done:], k-done)
+		if !sorted {
+			selectRank(values[done:], k-done)
+		}
 		done = k
 		return values[k]
 	}
@@ -40,7 +97,7 @@ func percentilesOf(values []time.Duration) Percentiles {
 // nothing less after. It takes linear time.
 func selectRank(v []time.Duration, k int) {
 	for len(v) > 12 {
-		pivot := v[rand.IntN(len(v))]
+		pivot := guess(v, k)
 		n := partition(v, pivot-1)
 		if n == 0 { // the pivot is the least, so split off its equals instead
 			if n = partition(v, pivot); k < n {
@@ -54,6 +111,20 @@ func selectRank(v []time.Duration, k int) {
 		}
 	}
 	slices.Sort(v)
+}
+
+// guess returns one of the values, which in a long list is near rank k.
+func guess(v []time.Duration, k int) time.Duration {
+	var few [32]time.Duration
+	if len(v) < 16*len(few) {
+		return v[rand.IntN(len(v))]
+	}
+	for i := range few {
+		few[i] = v[rand.IntN(len(v))]
+	}
+	slices.Sort(few[:])
+	// Erring towards the middle leaves k in the shorter part.
+	return few[3+int64(k)*int64(len(few)-6)/int64(len(v))]
 }
 
 // partition moves the n values that are at most limit to the front. It swaps

@@ -5,6 +5,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/mcpd-go/mcpd/store/internal/codec"
 )
 
 // A Dimension is something by which statistics are grouped.
@@ -127,72 +129,71 @@ func Statistics(ctx context.Context, st Store, q Query, options *StatsOptions) (
 		return nil, err
 	}
 	q.Spanless = false
-	stats, err := aggregate(ctx, st, unpaged(q), o)
+	groups, total, err := aggregate(ctx, st, unpaged(q), o)
 	if err != nil {
 		return nil, err
 	}
-	stats.By, stats.Unit = orEmpty(slices.Clone(o.By)), o.Unit()
-	for i := range stats.Groups {
-		stats.Total.add(&stats.Groups[i])
-		stats.Groups[i].finish()
+	for _, g := range groups {
+		total.add(g)
+		g.finish()
 	}
-	stats.Total.finish()
+	total.finish()
 	if len(o.By) == 0 {
-		stats.Groups = nil
+		groups = nil
 	}
-	stats.Groups = sortedGroups(stats.Groups, o.By)
-	return stats, nil
+	return &Stats{By: orEmpty(slices.Clone(o.By)), Unit: o.Unit(), Total: total, Groups: sortedGroups(groups, o.By)}, nil
 }
 
-// aggregate returns one group for each key, and the total's percentiles.
-func aggregate(ctx context.Context, st Store, q Query, o StatsOptions) (*Stats, error) {
+// aggregate returns one group for each key, and a total that has only its percentiles.
+func aggregate(ctx context.Context, st Store, q Query, o StatsOptions) (groups []*Group, total Group, err error) {
 	a, ok := st.(Aggregator)
 	if !ok {
 		g := newGrouper(o)
-		if err := scanProjections(ctx, st, q, g.add); err != nil {
-			return nil, err
+		if err = scanProjections(ctx, st, q, g.add); err == nil {
+			groups, total = g.finish()
 		}
-		return g.stats(), nil
+		return groups, total, err
 	}
 	parts, err := a.Aggregate(ctx, q, o)
 	if err != nil {
-		return nil, err
+		return nil, total, err
 	}
-	stats := &Stats{Total: Group{Latency: parts.Total.Latency, TimeToFirstToken: parts.Total.TimeToFirstToken}}
-	places := map[GroupKey]int{}
+	byKey := map[GroupKey]*Group{}
 	for _, part := range parts.Groups {
 		part.Key.Time = part.Key.Time.UTC()
-		i, ok := places[part.Key]
-		if !ok {
-			i, stats.Groups = len(stats.Groups), append(stats.Groups, Group{Key: part.Key})
-			places[part.Key] = i
+		g := byKey[part.Key]
+		if g == nil {
+			g = &Group{Key: part.Key}
+			byKey[part.Key], groups = g, append(groups, g)
 		}
-		g := &stats.Groups[i]
 		g.add(&part)
 		g.Latency, g.TimeToFirstToken = cmp.Or(g.Latency, part.Latency), cmp.Or(g.TimeToFirstToken, part.TimeToFirstToken)
 	}
-	return stats, nil
+	return groups, Group{Latency: parts.Total.Latency, TimeToFirstToken: parts.Total.TimeToFirstToken}, nil
 }
 
-// sortedGroups sorts pointers, since groups are large.
-func sortedGroups(groups []Group, by []Dimension) []Group {
-	order := make([]*Group, len(groups))
-	for i := range groups {
-		order[i] = &groups[i]
+func sortedGroups(groups []*Group, by []Dimension) []Group {
+	type entry struct {
+		start, cost int64
+		*Group
 	}
-	slices.SortFunc(order, func(a, b *Group) int {
-		c := cmp.Or(a.Key.Time.Compare(b.Key.Time), cmp.Compare(picodollars(b.CostUSD), picodollars(a.CostUSD)), cmp.Compare(b.Count, a.Count))
-		for i := 0; c == 0 && i < len(by); i++ {
-			c = cmp.Compare(a.Key.Value(by[i]), b.Key.Value(by[i]))
-		}
-		if c != 0 {
+	order := make([]entry, len(groups))
+	for i, g := range groups {
+		order[i] = entry{codec.Nanos(g.Key.Time), picodollars(g.CostUSD), g}
+	}
+	slices.SortFunc(order, func(a, b entry) int {
+		if c := cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(b.cost, a.cost)); c != 0 {
 			return c
 		}
-		return cmp.Compare(a.Key.Project, b.Key.Project)
+		c := cmp.Compare(b.Count, a.Count)
+		for i := 0; c == 0 && i < len(by); i++ {
+			c = cmp.Compare(orZero(a.Key.field(by[i])), orZero(b.Key.field(by[i])))
+		}
+		return cmp.Or(c, cmp.Compare(a.Key.Project, b.Key.Project))
 	})
 	sorted := make([]Group, len(groups))
-	for i, g := range order {
-		sorted[i] = *g
+	for i, e := range order {
+		sorted[i] = *e.Group
 	}
 	return sorted
 }
