@@ -67,6 +67,18 @@ func (s addressSet) all() iter.Seq[uint64] {
 	}
 }
 
+// blocks returns the numbers of the blocks that a normalized set touches.
+func (s addressSet) blocks() (numbers []uint64) {
+	for _, r := range s {
+		for number := r.from >> slotBits; number <= (r.from+r.n-1)>>slotBits; number++ {
+			if len(numbers) == 0 || numbers[len(numbers)-1] != number {
+				numbers = append(numbers, number)
+			}
+		}
+	}
+	return numbers
+}
+
 // write needs a normalized set.
 func (s addressSet) write(w *codec.Writer) {
 	w.Len(len(s))
@@ -79,7 +91,8 @@ func (s addressSet) write(w *codec.Writer) {
 }
 
 func (s *addressSet) read(r *codec.Reader) {
-	*s = codec.Resize(*s, r.Len())
+	n := r.Len()
+	*s = slices.Grow((*s)[:0], n+4)[:n] // a writer is about to add some
 	var end uint64
 	for i := range *s {
 		(*s)[i] = run{end + r.Uint(), r.Uint()}

@@ -17,7 +17,6 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/mcpd-go/mcpd"
-	"github.com/mcpd-go/mcpd/store/internal/backend"
 )
 
 var (
@@ -46,10 +45,10 @@ type Options struct {
 
 // A Store is a store.Store in a file. A write is on disk when it returns.
 type Store struct {
-	opts   Options
-	file   *file
-	blocks *blockReader
-	huge   projectionCache
+	opts     Options
+	file     *file
+	inflater *inflater
+	live     liveCache
 
 	writing sync.Mutex
 	writer  writer
@@ -67,7 +66,7 @@ func Open(path string, o *Options) (*Store, error) {
 		s.opts.Now = time.Now
 	}
 	var err error
-	if s.blocks, err = newBlockReader(); err == nil {
+	if s.inflater, err = newInflater(); err == nil {
 		s.file, err = openFile(path, &s.opts)
 	}
 	if err != nil {
@@ -85,8 +84,10 @@ func (s *Store) wrap(op string, err error) error {
 
 // Write implements [mcpd.Sink].
 func (s *Store) Write(ctx context.Context, b mcpd.Batch) error {
-	groups := backend.Groups(&b)
-	err := s.update(ctx, func(tx *writeTx) error { return tx.write(groups) })
+	err := s.update(ctx, func(tx *writeTx) error {
+		defer tx.grouper.Reset()
+		return tx.write(tx.grouper.Groups(&b))
+	})
 	if errors.Is(err, ErrCorrupt) {
 		// Trying again cannot help, but the traces that avoid the damage can be kept.
 		err = fmt.Errorf("%w (%w for this file)", err, mcpd.ErrInvalid)

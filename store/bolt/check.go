@@ -20,7 +20,6 @@ func (s *Store) Check(ctx context.Context) error {
 	err := s.view(ctx, func(tx *readTx) error {
 		s.writing.Lock() // bbolt's check is not safe beside a writer
 		defer s.writing.Unlock()
-		s.blocks.forget() // the cache would hide damage to what it holds
 		c = checker{readTx: tx, ctx: ctx}
 		return c.run()
 	})
@@ -83,7 +82,7 @@ func (c *checker) trace(id mcpd.TraceID) error {
 	if e == nil {
 		return damaged("it is listed but cannot be found")
 	}
-	if _, err := c.records(e, codec.Whole, nil); err != nil || e.live {
+	if _, err := c.records(e, codec.Whole); err != nil || e.live {
 		return err
 	}
 	keys, err := e.indexKeys()

@@ -113,15 +113,14 @@ func (tx *writeTx) remove(e *entry) error {
 			tx.garbage.add(address)
 		}
 	}
-	return tx.file(e, nil)
+	return tx.file(e, nil, nil)
 }
 
 // sweep empties the items of removed traces that no other trace shares. Asking
 // every trace costs less than keeping counts at every write.
 func (tx *writeTx) sweep() error {
 	var e entry
-	spare := func(details string) (bool, error) {
-		err := e.readDetails(details)
+	spare := func(err error) (bool, error) {
 		for _, set := range [...]addressSet{e.texts, e.extras} {
 			for _, r := range set {
 				tx.garbage.spare(r)
@@ -130,14 +129,8 @@ func (tx *writeTx) sweep() error {
 		return true, err
 	}
 	err := errors.Join(
-		tx.bucket(detailsBucket).descend(nil, nil, func(_ []byte, details string) (bool, error) { return spare(details) }),
-		tx.bucket(liveBucket).descend(nil, nil, func(key []byte, value string) (bool, error) {
-			details, err := e.readLive(key, value)
-			if err != nil {
-				return false, err
-			}
-			return spare(details)
-		}),
+		tx.bucket(detailsBucket).descend(nil, nil, func(_ []byte, value string) (bool, error) { return spare(e.readDetails(value)) }),
+		tx.bucket(liveBucket).descend(nil, nil, func(key []byte, value string) (bool, error) { return spare(e.readLive(key, value)) }),
 	)
 	for _, number := range slices.Sorted(maps.Keys(tx.garbage)) {
 		if bits := tx.garbage[number]; err == nil && slices.Max(bits) > 0 {
@@ -148,19 +141,22 @@ func (tx *writeTx) sweep() error {
 }
 
 func (tx *writeTx) emptyItems(number uint64, bits []uint64) error {
-	b, err := tx.block(number)
+	w, slots := &tx.values, 0
+	w.Buf = w.Buf[:0]
+	err := tx.eachBlock([]uint64{number}, func(_ int, b *block) error {
+		for slot, item := range b.items {
+			if slot/64 < len(bits) && bits[slot/64]&(1<<(slot%64)) != 0 {
+				item = ""
+			}
+			w.String(item)
+		}
+		slots = len(b.items)
+		return nil
+	})
 	if err != nil {
 		return err
 	}
-	w := &tx.values
-	w.Buf = w.Buf[:0]
-	for slot, item := range b.items {
-		if slot/64 < len(bits) && bits[slot/64]&(1<<(slot%64)) != 0 {
-			item = ""
-		}
-		w.String(item)
-	}
-	if len(w.Buf) == len(b.items) { // only their lengths are left
+	if len(w.Buf) == slots { // only their lengths are left
 		return tx.bucket(blocksBucket).raw.Delete(blockKey(number))
 	}
 	return tx.putBlock(number, w.Buf)

@@ -1,8 +1,6 @@
 package bolt
 
 import (
-	"slices"
-
 	"go.etcd.io/bbolt"
 
 	"github.com/mcpd-go/mcpd"
@@ -11,57 +9,63 @@ import (
 	"github.com/mcpd-go/mcpd/store/internal/codec"
 )
 
-// An entry is what the file knows of one trace: its projection, and where its
-// records and texts are.
+// An entry is what the file knows of one trace: where its records and texts are,
+// and, once it has settled, its projection.
 //
-// A trace that is still changing has its entry in the live bucket, which every
-// query reads whole. Once settled, it is filed by time and indexed. That way the
-// indexes, whose keys are random, are written once a trace rather than once a batch.
+// A trace that is still changing is in the live bucket, which every query reads
+// whole and projects. So the projection and the indexes, whose keys are random,
+// are written once for a trace rather than once for each batch.
 type entry struct {
 	backend.Position
-	live    bool
-	stale   bool  // the projection is put off, because the trace is huge
-	touched int64 // when a live entry was written
+	records       addressSet
+	texts, extras addressSet // searchable, and not
 
 	summary, facts string // encoded; views of the file if they were read
-	projected      int    // how many records the projection covers
-	records        addressSet
-	texts, extras  addressSet // searchable, and not
+
+	live      bool
+	rooted    bool  // a root has ended
+	touched   int64 // when a live entry was written
+	projected int   // how many records there were at the last projection
 }
 
 func (e *entry) sets() [3]*addressSet { return [...]*addressSet{&e.texts, &e.records, &e.extras} }
 
-func (e *entry) writeDetails(w *codec.Writer) {
-	w.String(e.facts)
+func (e *entry) writeSets(w *codec.Writer) {
 	for _, set := range e.sets() {
 		set.write(w)
 	}
 }
 
-func (e *entry) readDetails(details string) error {
-	r := codec.Reader{Data: details}
-	e.facts = r.String()
+func (e *entry) readSets(r *codec.Reader) error {
 	for _, set := range e.sets() {
-		set.read(&r)
+		set.read(r)
 	}
 	return malformed(r.Err)
 }
 
-func (e *entry) writeLive(w *codec.Writer) {
-	w.Fixed(uint64(e.Key))
-	w.Fixed(uint64(e.touched))
-	w.Flags(e.stale)
-	w.Len(e.projected)
-	w.String(e.summary)
-	e.writeDetails(w)
+func (e *entry) writeDetails(w *codec.Writer) {
+	w.String(e.facts)
+	e.writeSets(w)
 }
 
-// readLive leaves the details for readDetails.
-func (e *entry) readLive(key []byte, value string) (details string, err error) {
+func (e *entry) readDetails(details string) error {
+	r := codec.Reader{Data: details}
+	e.facts = r.String()
+	return e.readSets(&r)
+}
+
+func (e *entry) writeLive(w *codec.Writer) {
+	w.Fixed(uint64(e.touched))
+	w.Flags(e.rooted)
+	w.Len(e.projected)
+	e.writeSets(w)
+}
+
+func (e *entry) readLive(key []byte, value string) error {
 	r := codec.Reader{Data: value}
 	e.TraceID, e.live = mcpd.TraceID(key), true
-	e.Key, e.touched, e.stale, e.projected, e.summary = int64(r.Fixed()), int64(r.Fixed()), r.Flags() != 0, int(r.Uint()), r.String()
-	return r.Data, malformed(r.Err)
+	e.touched, e.rooted, e.projected = int64(r.Fixed()), r.Flags() != 0, int(r.Uint())
+	return e.readSets(&r)
 }
 
 // setProjection encodes p into w's memory.
@@ -72,7 +76,7 @@ func (e *entry) setProjection(p *store.Projection, w *codec.Writer) {
 	n := len(w.Buf)
 	backend.WriteFacts(w, p)
 	e.summary, e.facts = view(w.Buf[:n]), view(w.Buf[n:])
-	e.Key, e.stale, e.projected = codec.Nanos(p.Start), false, e.records.len()
+	e.Key = codec.Nanos(p.Start)
 }
 
 func (e *entry) readSummary(s *store.Summary) error {
@@ -102,19 +106,21 @@ func (tx *readTx) bucket(id bucketID) bucket {
 	return tx.buckets[id]
 }
 
-func (tx *readTx) block(number uint64) (*block, error) {
-	return tx.store.blocks.read(tx.bucket(blocksBucket), number)
+// tolerate returns err, unless it is damage and the store is set to skip that.
+func (tx *readTx) tolerate(err error) error {
+	if onDamage := tx.store.opts.OnDamage; onDamage != nil && isDamage(err) {
+		onDamage(err)
+		return nil
+	}
+	return err
 }
 
 // find returns the entry of a trace, or nil.
 func (tx *readTx) find(id mcpd.TraceID) (*entry, error) {
-	e := new(entry)
 	value, found, err := tx.bucket(liveBucket).get(id[:])
 	if found {
-		if value, err = e.readLive(id[:], value); err == nil {
-			err = e.readDetails(value)
-		}
-		return e, err
+		e := new(entry)
+		return e, e.readLive(id[:], value)
 	}
 	if err == nil {
 		value, found, err = tx.bucket(idsBucket).get(id[:])
@@ -122,6 +128,7 @@ func (tx *readTx) find(id mcpd.TraceID) (*entry, error) {
 	if !found {
 		return nil, err
 	}
+	e := new(entry)
 	return e, tx.readSettled(e, idPosition(id[:], value))
 }
 
@@ -140,36 +147,38 @@ func (tx *readTx) readSettled(e *entry, at backend.Position) (err error) {
 	if err == nil {
 		err = e.readDetails(details)
 	}
-	e.Position, e.projected = at, e.records.len()
+	e.Position, e.projected, e.rooted = at, e.records.len(), true
 	return err
 }
 
-// records decodes a trace's records, and shows each as stored to raw if that is set.
-func (tx *readTx) records(e *entry, depth codec.Depth, raw func(string)) (b mcpd.Batch, err error) {
-	items := itemReader{tx: tx}
-	dec := codec.Decoder{TraceID: e.TraceID, Depth: depth, Shared: items.item}
-	b.Spans = slices.Grow(b.Spans, min(e.records.len(), 64))
-	for address := range e.records.all() {
-		record, err := items.item(address)
-		if err == nil {
-			err = dec.Record(record, &b)
-		}
-		if err != nil {
-			return b, malformed(err)
-		}
-		if raw != nil {
-			raw(record)
-		}
+// eachItem calls fn with each item of a set, as stored.
+func (tx *readTx) eachItem(set addressSet, fn func(item string) error) error {
+	if len(set) == 0 {
+		return nil
 	}
-	return b, nil
+	it, err := tx.fetch(set)
+	if err != nil {
+		return err
+	}
+	return it.each(set, fn)
 }
 
-// project derives e's projection from the records in the file.
-func (tx *readTx) project(e *entry) error {
-	rows, err := tx.records(e, codec.Rows, nil)
-	if err == nil {
-		p := store.Project(e.TraceID, rows)
-		e.setProjection(&p, new(codec.Writer))
+// records reads and decodes a trace's records.
+func (tx *readTx) records(e *entry, depth codec.Depth) (mcpd.Batch, error) {
+	sets := []addressSet{e.records, e.extras}
+	if depth == codec.Whole {
+		sets = append(sets, e.texts)
 	}
-	return err
+	it, err := tx.fetch(sets...)
+	if err != nil {
+		return mcpd.Batch{}, err
+	}
+	return it.decode(e, depth)
+}
+
+func (it *items) decode(e *entry, depth codec.Depth) (b mcpd.Batch, err error) {
+	dec := codec.Decoder{TraceID: e.TraceID, Depth: depth, Shared: it.get}
+	b.Spans = make([]mcpd.SpanRecord, 0, e.records.len())
+	err = it.each(e.records, func(record string) error { return malformed(dec.Record(record, &b)) })
+	return b, err
 }

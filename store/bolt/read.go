@@ -37,7 +37,7 @@ func (s *Store) trace(ctx context.Context, id mcpd.TraceID, depth codec.Depth) (
 			}
 			return store.ErrNotFound
 		}
-		records, err = tx.records(e, depth, nil)
+		records, err = tx.records(e, depth)
 		return err
 	})
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"sync"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -61,7 +60,7 @@ func (sc *scan) run(tx *readTx, deadline time.Time) error {
 	source, from, inRange := sc.source()
 	if sc.resume != nil {
 		from, sc.resume = sc.resume, nil
-	} else if err := tx.bucket(liveBucket).descend(nil, onDamage, sc.considerLive); err != nil {
+	} else if err := sc.considerLive(); err != nil {
 		return err
 	}
 
@@ -89,7 +88,7 @@ func (sc *scan) run(tx *readTx, deadline time.Time) error {
 			}
 		}
 		e := &sc.entry
-		e.Position, e.live, e.summary, sc.details = at, false, value, ""
+		e.Position, e.summary, sc.details = at, value, ""
 		_, err = sc.consider()
 		return true, err
 	})
@@ -111,22 +110,23 @@ func (sc *scan) source() (source bucketID, from []byte, inRange func(key []byte)
 	return summariesBucket, positionKey(newest), func([]byte) bool { return true }
 }
 
-func (sc *scan) considerLive(key []byte, value string) (more bool, err error) {
-	e := &sc.entry
-	if sc.details, err = e.readLive(key, value); err == nil && e.stale {
-		err = sc.tx.store.huge.refresh(sc.tx, e, &sc.details)
-	}
-	if err != nil {
-		return false, err
-	}
-	visited, err := sc.consider()
-	if visited {
-		if sc.wasLive == nil {
-			sc.wasLive = map[mcpd.TraceID]bool{}
+func (sc *scan) considerLive() error {
+	live, err := sc.tx.store.live.refresh(sc.tx)
+	for _, p := range live {
+		if err != nil {
+			break
 		}
-		sc.wasLive[e.TraceID] = true
+		e, visited := &sc.entry, false
+		e.Position, e.summary, sc.details = p.Position, p.summary, p.details
+		if visited, err = sc.consider(); visited {
+			if sc.wasLive == nil {
+				sc.wasLive = map[mcpd.TraceID]bool{}
+			}
+			sc.wasLive[e.TraceID] = true
+		}
+		err = sc.tx.tolerate(err)
 	}
-	return true, err
+	return err
 }
 
 // consider visits the current entry if it matches.
@@ -184,40 +184,4 @@ func (sc *scan) readFacts() error {
 	r.Data = r.String()
 	backend.ReadFacts(&r, &sc.Projection)
 	return malformed(r.Err)
-}
-
-// A projectionCache keeps the projections that writers put off, so that only the
-// first read after a write pays for one.
-type projectionCache struct {
-	mu      sync.Mutex
-	entries generations[mcpd.TraceID, cachedProjection]
-}
-
-type cachedProjection struct {
-	touched          int64
-	records          int
-	start            int64
-	summary, details string
-}
-
-// refresh brings a stale entry and its encoded details up to date, in memory.
-func (c *projectionCache) refresh(tx *readTx, e *entry, details *string) error {
-	if err := e.readDetails(*details); err != nil {
-		return err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.entries.limit = 4 << 20
-	p, _ := c.entries.get(e.TraceID)
-	if p.touched != e.touched || p.records != e.records.len() {
-		if err := tx.project(e); err != nil {
-			return err
-		}
-		var w codec.Writer
-		e.writeDetails(&w)
-		p = cachedProjection{e.touched, e.projected, e.Key, e.summary, view(w.Buf)}
-		c.entries.put(e.TraceID, p, len(p.summary)+len(p.details))
-	}
-	e.Key, e.summary, *details = p.start, p.summary, p.details
-	return nil
 }

@@ -7,12 +7,11 @@ import (
 )
 
 // A search looks for a phrase in the texts of many traces. It reads each block
-// once, however many traces share it, and leaves the cache of blocks alone.
+// once, however many traces share it.
 type search struct {
 	tx      *readTx
 	matcher *backend.TextMatcher
 	hits    map[uint64][]int // by block: the slots that hold the phrase
-	buf     []byte
 }
 
 func newSearch(tx *readTx, m *backend.TextMatcher) *search {
@@ -20,34 +19,42 @@ func newSearch(tx *readTx, m *backend.TextMatcher) *search {
 }
 
 func (s *search) inAny(texts addressSet) (bool, error) {
+	unread := slices.DeleteFunc(texts.blocks(), func(number uint64) bool {
+		_, known := s.hits[number]
+		return known
+	})
+	if len(unread) > 0 {
+		if err := s.read(unread); err != nil {
+			return false, err
+		}
+	}
 	for address := range texts.all() {
 		number, slot := splitAddress(address)
-		hits, known := s.hits[number]
-		if !known {
-			var err error
-			if hits, err = s.searchBlock(number); err != nil {
-				return false, err
-			}
-			s.hits[number] = hits
-		}
-		if _, found := slices.BinarySearch(hits, slot); found {
+		if _, found := slices.BinarySearch(s.hits[number], slot); found {
 			return true, nil
 		}
 	}
 	return false, nil
 }
 
-func (s *search) searchBlock(number uint64) (hits []int, err error) {
-	blocks, key := s.tx.bucket(blocksBucket), blockKey(number)
-	if s.buf, err = s.tx.store.blocks.inflate(blocks, key, blocks.raw.Get(key), s.buf); err != nil || !s.matcher.Match(view(s.buf)) {
-		return nil, err
-	}
-	var b block
-	err = b.parse(view(s.buf))
-	for slot, text := range b.items {
-		if s.matcher.Match(text) {
-			hits = append(hits, slot)
+func (s *search) read(numbers []uint64) error {
+	hits := make([][]int, len(numbers))
+	err := s.tx.eachBlock(numbers, func(i int, b *block) error {
+		if !s.matcher.Match(view(b.data)) {
+			return nil
 		}
+		for slot, text := range b.items {
+			if s.matcher.Match(text) {
+				hits[i] = append(hits[i], slot)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
-	return hits, err
+	for i, number := range numbers {
+		s.hits[number] = hits[i]
+	}
+	return nil
 }

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"hash/maphash"
-	"slices"
 	"time"
 
 	"github.com/mcpd-go/mcpd"
@@ -15,21 +13,14 @@ import (
 )
 
 const (
-	// A trace with more records than hugeTrace is not projected at every write.
+	// A trace with more records than hugeTrace is projected only now and then, and
+	// a record of it that is sent again is stored again.
 	hugeTrace = 512
 	// maxLive bounds the live bucket, and so the work that every query has.
 	maxLive = 1024
 	// A live trace is settled once it has not been written for idleTime.
 	idleTime = time.Minute
-	// maxRows bounds the rows that the writer remembers.
-	maxRows = 16 << 10
 )
-
-// rows is a trace's records as far as a projection needs them.
-type rows struct {
-	mcpd.Batch
-	hashes []uint64 // of the records as stored, to know one that is sent again
-}
 
 func (tx *writeTx) write(groups []backend.Group) error {
 	anyTombstones, err := tx.expireTombstones()
@@ -63,84 +54,70 @@ func (tx *writeTx) add(g *backend.Group, old *entry) error {
 	if old != nil {
 		e = *old // the old sets are not needed again
 	}
-	before := e.records.len()
-	r, err := tx.takeRows(&e, before+g.Len())
-	if err != nil {
-		return err
+	held := tx.held.take(g.ID, e.records.len())
+	defer func() { tx.held.release(g.ID, held, e.live) }()
+	huge := e.records.len()+g.Len() > hugeTrace
+	if !huge && held.n == 0 {
+		if err := tx.eachItem(e.records, held.add); err != nil {
+			return err
+		}
 	}
 	tx.learnTexts(g, old)
-	if !tx.appendRecords(g, &e, r) {
+	if !tx.appendRecords(g, &e, held, huge) {
 		return nil
 	}
 
-	complete := false
-	switch {
-	case r != nil:
-		p := store.Project(g.ID, r.Batch)
-		e.setProjection(&p, &tx.projection)
-		complete = p.RootEnded && p.OpenSpans == 0 || p.SpanCount == 0
-	case slices.ContainsFunc(g.Spans, isEndedRoot) && 4*e.records.len() >= 5*e.projected:
-		// The trace has grown by a quarter each time, so this stays linear.
-		if err := tx.projectFromFile(&e); err != nil {
-			return err
+	// Until a root has ended the trace will change again, so its projection is left
+	// to whoever reads it first. A huge one must also have grown by a quarter.
+	e.rooted = e.rooted || codec.IsBundle(g.ID) || hasEndedRoot(g.Spans)
+	mayWait := e.live || old == nil && tx.state.live < maxLive
+	if !e.rooted && mayWait || huge && (!hasEndedRoot(g.Spans) || 4*e.records.len() < 5*e.projected) {
+		e.live = true
+		return tx.file(old, &e, nil)
+	}
+	p, err := tx.projectHeld(&e, held)
+	if err != nil {
+		return err
+	}
+	if e.live = mayWait && p.OpenSpans > 0; e.live {
+		p = nil
+	}
+	return tx.file(old, &e, p)
+}
+
+func hasEndedRoot(spans []mcpd.SpanRecord) bool {
+	for i := range spans {
+		if spans[i].ParentSpanID.IsZero() && !spans[i].Open() {
+			return true
 		}
-		complete = true
-	default:
-		e.stale = true
 	}
-	e.live = e.stale || !complete && (old == nil && tx.state.live < maxLive || old != nil && old.live)
-	if e.live && r != nil {
-		tx.keepRows(g.ID, r)
-	}
-	return tx.file(old, &e)
+	return false
 }
 
-func isEndedRoot(s mcpd.SpanRecord) bool { return s.ParentSpanID.IsZero() && !s.Open() }
-
-func (tx *writeTx) projectFromFile(e *entry) error {
-	if tx.saveTail(recordStream); tx.err != nil {
-		return tx.err
+// projectHeld derives e's projection, from held if that has all its records.
+func (tx *writeTx) projectHeld(e *entry, held *heldRecords) (p *store.Projection, err error) {
+	rows := mcpd.Batch{Spans: tx.rows[:0]}
+	dec := codec.Decoder{TraceID: e.TraceID, Depth: codec.Rows}
+	decode := func(record string) error { return malformed(dec.Record(record, &rows)) }
+	if held.n == e.records.len() {
+		err = held.each(decode)
+	} else if tx.saveTail(recordStream); tx.err == nil {
+		err = tx.eachItem(e.records, decode)
 	}
-	return tx.project(e)
+	if err = errors.Join(err, tx.err); err != nil {
+		return nil, err
+	}
+	p = new(store.Project(e.TraceID, rows))
+	if cap(rows.Spans) <= 2*hugeTrace {
+		tx.rows = rows.Spans
+	}
+	e.projected = e.records.len()
+	return p, nil
 }
 
-// takeRows returns the rows of e, or nil if it is growing into a huge trace.
-func (tx *writeTx) takeRows(e *entry, total int) (r *rows, err error) {
-	if r = tx.rows[e.TraceID]; r != nil {
-		delete(tx.rows, e.TraceID)
-		tx.rowCount -= len(r.hashes)
-	}
-	switch stored := e.records.len(); {
-	case total > hugeTrace:
-		return nil, nil
-	case r != nil && len(r.hashes) == stored: // else another process has added some
-		return r, nil
-	}
-	r = &rows{hashes: make([]uint64, 0, max(total, 16))}
-	r.Batch, err = tx.records(e, codec.Rows, func(record string) {
-		r.hashes = append(r.hashes, maphash.String(tx.seeds[0], record))
-	})
-	return r, err
-}
-
-func (tx *writeTx) keepRows(id mcpd.TraceID, r *rows) {
-	for other, o := range tx.rows { // evicts at random
-		if tx.rowCount < maxRows {
-			break
-		}
-		delete(tx.rows, other)
-		tx.rowCount -= len(o.hashes)
-	}
-	if tx.rows == nil {
-		tx.rows = map[mcpd.TraceID]*rows{}
-	}
-	tx.rows[id] = r
-	tx.rowCount += len(r.hashes)
-}
-
-// appendRecords adds g to the blocks, to e and to r, if that is not nil. It
-// reports whether any record was new.
-func (tx *writeTx) appendRecords(g *backend.Group, e *entry, r *rows) (added bool) {
+// appendRecords adds g to the blocks and to e, and unless the trace is huge to held.
+// It reports whether any record was new.
+func (tx *writeTx) appendRecords(g *backend.Group, e *entry, held *heldRecords, huge bool) (added bool) {
 	tx.closeFullTails()
 	tx.encoder.Share = func(text string, searchable bool) uint64 {
 		address := tx.share(text)
@@ -151,18 +128,12 @@ func (tx *writeTx) appendRecords(g *backend.Group, e *entry, r *rows) (added boo
 		}
 		return address
 	}
-	rowDecoder := codec.Decoder{TraceID: g.ID, Depth: codec.Rows}
-	tx.encoder.Each(&g.Batch, func(signal mcpd.Signal, i int, record []byte) {
-		if r != nil {
-			hash := maphash.Bytes(tx.seeds[0], record)
-			if slices.Contains(r.hashes, hash) {
+	tx.encoder.Each(&g.Batch, func(record []byte) {
+		if !huge {
+			if held.has(view(record)) {
 				return
 			}
-			if r.hashes = append(r.hashes, hash); signal == mcpd.SignalSpan {
-				r.Spans = append(r.Spans, codec.Row(&g.Spans[i]))
-			} else {
-				_ = rowDecoder.Record(string(record), &r.Batch) // just encoded
-			}
+			_ = held.add(view(record))
 		}
 		e.records.add(tx.addItem(recordStream, view(record)))
 		added = true
@@ -178,8 +149,11 @@ func (tx *writeTx) appendRecords(g *backend.Group, e *entry, r *rows) (added boo
 // of its own trace, and those of its session's last turn. That is how history is
 // stored once across restarts and processes, with no index of every text.
 func (tx *writeTx) learnTexts(g *backend.Group, old *entry) {
-	i := slices.IndexFunc(g.Spans, func(s mcpd.SpanRecord) bool { return s.HasPayload() })
-	if i < 0 || tx.knows(g.ID) {
+	i := 0
+	for i < len(g.Spans) && !g.Spans[i].HasPayload() {
+		i++
+	}
+	if i == len(g.Spans) || tx.knows(g.ID) {
 		return
 	}
 	if old != nil {
@@ -214,103 +188,11 @@ func (tx *writeTx) learn(e *entry) {
 	if e.texts.len()+e.extras.len() > tx.texts.limit/4 {
 		return // it would push out all the rest
 	}
-	items := itemReader{tx: &tx.readTx}
-	for _, set := range [...]addressSet{e.texts, e.extras} {
-		for address := range set.all() {
-			if text, err := items.item(address); err == nil {
-				tx.texts.put(tx.hash(text), address, 1)
-			}
-		}
+	it, err := tx.fetch(e.texts, e.extras)
+	if err != nil {
+		return
 	}
-}
-
-// file replaces a trace's old entry, which may be nil, by e, which may be too.
-func (tx *writeTx) file(old, e *entry) (err error) {
-	tx.changed = true
-	var errs []error
-	check := func(err error) {
-		if err != nil {
-			errs = append(errs, err)
-		}
+	for i, text := range it.values {
+		tx.texts.put(tx.hash(text), it.addresses[i], 1)
 	}
-	var oldKeys, keys []uint64
-	wasSettled, settled := old != nil && !old.live, e != nil && !e.live
-	if wasSettled {
-		oldKeys, err = old.indexKeys()
-		check(err)
-	}
-	if settled {
-		keys, err = e.indexKeys()
-		check(err)
-	}
-	inPlace := wasSettled && settled && old.Position == e.Position
-	w, index := &tx.values, tx.bucket(indexBucket)
-
-	switch w.Buf = w.Buf[:0]; {
-	case settled:
-		key := positionKey(e.Position)
-		e.writeDetails(w)
-		check(tx.bucket(detailsBucket).put(key, w.Buf))
-		check(tx.bucket(summariesBucket).put(key, unview(e.summary)))
-		if !inPlace {
-			check(tx.bucket(idsBucket).put(e.TraceID[:], binary.LittleEndian.AppendUint64(w.Buf[:0], uint64(e.Key))))
-		}
-		for _, id := range keys {
-			if _, had := slices.BinarySearch(oldKeys, id); !had || !inPlace {
-				check(index.put(indexKey(id, e.Position), nil))
-			}
-		}
-	case e != nil:
-		e.touched = codec.Nanos(tx.now)
-		e.writeLive(w)
-		check(tx.bucket(liveBucket).put(e.TraceID[:], w.Buf))
-		if old == nil || wasSettled {
-			tx.state.live++
-		}
-	}
-
-	switch {
-	case wasSettled:
-		if key := positionKey(old.Position); !inPlace {
-			check(tx.bucket(detailsBucket).raw.Delete(key))
-			check(tx.bucket(summariesBucket).raw.Delete(key))
-		}
-		if !settled {
-			check(tx.bucket(idsBucket).raw.Delete(old.TraceID[:]))
-		}
-		for _, id := range oldKeys {
-			if _, has := slices.BinarySearch(keys, id); !has || !inPlace {
-				check(index.raw.Delete(indexKey(id, old.Position)))
-			}
-		}
-	case old != nil && (e == nil || settled):
-		check(tx.bucket(liveBucket).raw.Delete(old.TraceID[:]))
-		tx.state.live--
-	}
-	return errors.Join(errs...)
-}
-
-// settleIdle settles the live traces that have not been written for a while.
-func (tx *writeTx) settleIdle(idle time.Duration) error {
-	var due []*entry
-	err := tx.bucket(liveBucket).descend(nil, nil, func(key []byte, value string) (bool, error) {
-		var e entry
-		details, err := e.readLive(key, value)
-		if err == nil && tx.now.Sub(codec.FromNanos(e.touched)).Abs() >= idle {
-			err = e.readDetails(details)
-			due = append(due, new(e))
-		}
-		return true, err
-	})
-	for _, old := range due {
-		e := *old
-		if e.live = false; err == nil && e.stale {
-			err = tx.projectFromFile(&e)
-		}
-		if err == nil {
-			_, _ = tx.takeRows(&e, hugeTrace+1) // drops them
-			err = tx.file(old, &e)
-		}
-	}
-	return err
 }

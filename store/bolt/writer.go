@@ -9,6 +9,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/store/internal/backend"
 	"github.com/mcpd-go/mcpd/store/internal/codec"
 )
 
@@ -22,15 +23,15 @@ type writer struct {
 
 	// texts maps the hash of a text to its address, so that it is stored once. It
 	// also holds the ids of the traces whose texts it has been given.
-	texts generations[[2]uint64, uint64]
-	// rows spares live traces the reading of their earlier records.
-	rows            map[mcpd.TraceID]*rows
-	rowCount        int
+	texts           generations[[2]uint64, uint64]
+	held            holding
 	tidied, expired time.Time // when idle traces were last settled, and old tombstones dropped
 
+	grouper            backend.Grouper
 	encoder            codec.Encoder
 	projection, values codec.Writer
 	compressed         []byte
+	rows               []mcpd.SpanRecord
 }
 
 // A writeTx is a write transaction.
@@ -39,6 +40,7 @@ type writeTx struct {
 	*writer
 	now     time.Time
 	changed bool
+	newest  []byte  // the last key in summaries before this transaction, once looked up
 	err     error   // of adding an item, which has no way to return one
 	garbage garbage // what removed traces referred to
 }
@@ -77,7 +79,7 @@ func (w *writer) transact(s *Store, db *bbolt.DB, fn func(*writeTx) error) error
 // begin drops what other writers, or a failure, have put out of date.
 func (tx *writeTx) begin(known state) (err error) {
 	if tx.zstd == nil {
-		tx.seeds, tx.texts.limit = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, 50_000
+		tx.seeds, tx.texts.limit = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, 14_000
 		tx.zstd, err = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
 			zstd.WithEncoderCRC(false), zstd.WithWindowSize(1<<20), zstd.WithAllLitEntropyCompression(true))
 		if err != nil {
@@ -98,21 +100,22 @@ func (tx *writeTx) begin(known state) (err error) {
 		if t.reset(); number == 0 {
 			continue
 		}
-		if b, err := tx.block(number); err == nil { // else a new block will do
+		_ = tx.eachBlock([]uint64{number}, func(_ int, b *block) error { // else a new block will do
 			t.number, t.slots, t.data.Buf = number, len(b.items), append(t.data.Buf, b.data...)
-		}
+			return nil
+		})
 	}
 	return nil
 }
 
 func (w *writer) forget() {
 	w.texts.clear()
-	w.rows, w.rowCount = nil, 0
+	w.held = holding{}
 }
 
 func (tx *writeTx) commit() error {
 	for stream := range tx.tails {
-		if tx.saveTail(stream); len(tx.tails[stream].data.Buf) >= blockSizes[stream]/2 || tx.garbage != nil {
+		if tx.saveTail(stream); len(tx.tails[stream].data.Buf) >= openTail || tx.garbage != nil {
 			tx.tails[stream].reset()
 		}
 		tx.state.tails[stream] = tx.tails[stream].number
@@ -126,7 +129,6 @@ func (tx *writeTx) commit() error {
 		}
 		tx.state.epoch, tx.state.remnants = rand.Uint64(), true
 		tx.forget()
-		tx.store.blocks.forget()
 	}
 	if err := tx.state.write(tx.bucket(metaBucket)); err != nil {
 		return err
@@ -180,7 +182,7 @@ func (tx *writeTx) putBlock(number uint64, data []byte) error {
 
 // hash is seeded at random, so that nobody can craft two texts that collide.
 func (w *writer) hash(text string) [2]uint64 {
-	return [2]uint64{maphash.String(w.seeds[0], text), maphash.String(w.seeds[1], text)}
+	return [2]uint64{maphash.Comparable(w.seeds[0], text), maphash.Comparable(w.seeds[1], text)}
 }
 
 // share returns the address of a text, adding it unless it is known.

@@ -47,7 +47,7 @@ func (s *Store) add(g *backend.Group) {
 		return address
 	}}
 	enc.Buf = make([]byte, 0, 512)
-	enc.Each(&g.Batch, func(_ mcpd.Signal, _ int, record []byte) {
+	enc.Each(&g.Batch, func(record []byte) {
 		if _, known := t.records[string(record)]; !known {
 			t.records[string(record)] = struct{}{}
 			s.stale[t] = struct{}{}

@@ -17,9 +17,33 @@ type Group struct {
 }
 
 // Groups splits b by trace, in the order in which the traces first appear.
-func Groups(b *mcpd.Batch) []Group {
-	var groups []Group
-	places := make(map[mcpd.TraceID]int, min(b.Len(), 256))
+func Groups(b *mcpd.Batch) []Group { return new(Grouper).Groups(b) }
+
+// A Grouper splits one batch after another in the same memory.
+type Grouper struct {
+	groups []Group
+	places map[mcpd.TraceID]int
+	room   []mcpd.SpanRecord
+}
+
+// Reset lets go of the last batch, and of the memory if that was unusually large.
+func (gr *Grouper) Reset() {
+	if cap(gr.room)+cap(gr.groups) > 8192 {
+		*gr = Grouper{}
+	}
+	clear(gr.groups)
+	clear(gr.places)
+	clear(gr.room)
+	gr.groups, gr.room = gr.groups[:0], gr.room[:0]
+}
+
+// Groups is like the function, but its result is valid only until Reset, which must
+// come before the next call.
+func (gr *Grouper) Groups(b *mcpd.Batch) []Group {
+	if gr.places == nil {
+		gr.places = map[mcpd.TraceID]int{}
+	}
+	groups, places := gr.groups, gr.places
 	place := func(id mcpd.TraceID) int {
 		i, ok := places[id]
 		if !ok {
@@ -40,7 +64,8 @@ func Groups(b *mcpd.Batch) []Group {
 	if len(counts) == 1 {
 		groups[0].Spans = slices.Clip(b.Spans)
 	} else {
-		room := make([]mcpd.SpanRecord, len(b.Spans))
+		gr.room = codec.Resize(gr.room, len(b.Spans))
+		room := gr.room
 		for i, n := range counts {
 			groups[i].Spans, room = room[:0:n], room[n:]
 		}
@@ -73,6 +98,7 @@ func Groups(b *mcpd.Batch) []Group {
 		g := of(&r.Header)
 		g.Notes = append(g.Notes, r)
 	}
+	gr.groups = groups
 	return groups
 }
 

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"encoding/binary"
 	"log/slog"
 	"time"
 
@@ -21,17 +22,6 @@ const (
 // decides between two versions of a span.
 const standIn = "…"
 
-// Row returns the part of a span that a projection needs.
-func Row(s *mcpd.SpanRecord) mcpd.SpanRecord {
-	row := *s
-	row.Input, row.Output, row.Tools = mcpd.Payload{}, mcpd.Payload{}, nil
-	row.Attributes, row.Parameters, row.Links, row.Error = nil, nil, nil, nil
-	if s.HasPayload() {
-		row.Input.Text = standIn
-	}
-	return row
-}
-
 // A Decoder reads the records of one trace.
 type Decoder struct {
 	Reader
@@ -41,11 +31,13 @@ type Decoder struct {
 	Depth Depth
 	// Shared returns the text at an address that Encoder.Share gave.
 	Shared func(address uint64) (string, error)
+
+	address uint64 // the last one in this record
 }
 
 // Record adds one encoded record to b, which then shares its memory.
 func (d *Decoder) Record(record string, b *mcpd.Batch) error {
-	d.Reader = Reader{Data: record}
+	d.Reader, d.address = Reader{Data: record}, 0
 	switch d.Uint() {
 	case tagSpan:
 		d.span(grow(&b.Spans))
@@ -84,7 +76,8 @@ func (d *Decoder) text() string {
 	case n&1 == 1 && d.Depth == Rows:
 		return standIn
 	case n&1 == 1 && d.Shared != nil:
-		s, err := d.Shared(n >> 1)
+		d.address += uint64(unzigzag(n >> 1))
+		s, err := d.Shared(d.address)
 		if err == nil {
 			return s
 		}
@@ -134,7 +127,7 @@ func (d *Decoder) spanRow(s *mcpd.SpanRecord) (hasPayload bool) {
 	d.Correlation(&s.Correlation)
 	d.Raw(s.SpanID[:])
 	if has.Next() {
-		d.Raw(s.ParentSpanID[:])
+		binary.BigEndian.PutUint64(s.ParentSpanID[:], binary.BigEndian.Uint64(s.SpanID[:])-uint64(d.Int()))
 	}
 	s.Start = d.Time()
 	if has.Next() {

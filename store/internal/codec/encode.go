@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 
@@ -38,38 +39,46 @@ type Encoder struct {
 	// It is given all of inputs and outputs, which is searchable, and other text
 	// that is long or apt to be repeated.
 	Share func(text string, searchable bool) (address uint64)
+
+	address uint64 // the last one in this record
 }
 
 // text appends an even number and that many bytes halved, or an odd number that
-// holds an address.
+// holds the step from the record's last address to the text's.
 func (e *Encoder) text(s string, share, searchable bool) {
 	if share && s != "" && e.Share != nil {
-		e.Uint(e.Share(s, searchable)<<1 | 1)
+		address := e.Share(s, searchable)
+		e.Uint(zigzag(int64(address-e.address))<<1 | 1)
+		e.address = address
 		return
 	}
 	e.Len(len(s) << 1)
 	e.Buf = append(e.Buf, s...)
 }
 
+func (e *Encoder) begin(tag uint64) {
+	e.address = 0
+	e.Uint(tag)
+}
+
 func (e *Encoder) content(s string) { e.text(s, true, true) }
 func (e *Encoder) extra(s string)   { e.text(s, len(s) >= minShared, false) }
 
-// Each encodes the records of b one at a time, and gives each to fn with its
-// place among those of its signal. The bytes are valid during the call.
-func (e *Encoder) Each(b *mcpd.Batch, fn func(signal mcpd.Signal, i int, record []byte)) {
-	each(e, mcpd.SignalSpan, b.Spans, (*Encoder).Span, fn)
-	each(e, mcpd.SignalLog, b.Logs, (*Encoder).Log, fn)
-	each(e, mcpd.SignalMetric, b.Metrics, (*Encoder).Metric, fn)
-	each(e, mcpd.SignalScore, b.Scores, (*Encoder).Score, fn)
-	each(e, mcpd.SignalFeedback, b.Feedback, (*Encoder).Feedback, fn)
-	each(e, mcpd.SignalNote, b.Notes, (*Encoder).Note, fn)
+// Each encodes the records of b one at a time. The bytes are valid during the call.
+func (e *Encoder) Each(b *mcpd.Batch, fn func(record []byte)) {
+	each(e, b.Spans, (*Encoder).Span, fn)
+	each(e, b.Logs, (*Encoder).Log, fn)
+	each(e, b.Metrics, (*Encoder).Metric, fn)
+	each(e, b.Scores, (*Encoder).Score, fn)
+	each(e, b.Feedback, (*Encoder).Feedback, fn)
+	each(e, b.Notes, (*Encoder).Note, fn)
 }
 
-func each[T any](e *Encoder, signal mcpd.Signal, records []T, encode func(*Encoder, *T), fn func(mcpd.Signal, int, []byte)) {
+func each[T any](e *Encoder, records []T, encode func(*Encoder, *T), fn func([]byte)) {
 	for i := range records {
 		e.Buf = e.Buf[:0]
 		encode(e, &records[i])
-		fn(signal, i, e.Buf)
+		fn(e.Buf)
 	}
 }
 
@@ -115,7 +124,7 @@ func (e *Encoder) Span(s *mcpd.SpanRecord) {
 
 // SpanRow appends the part of a span that a projection needs.
 func (e *Encoder) SpanRow(s *mcpd.SpanRecord) {
-	e.Uint(tagSpan)
+	e.begin(tagSpan)
 	has := e.Flags(
 		!s.ParentSpanID.IsZero(), !s.End.IsZero(), s.Usage != nil, s.CostUSD != nil,
 		s.TimeToFirstToken != 0 || s.Chunks != 0, !s.ExternalParentSpanID.IsZero(), !s.Renewed.IsZero(),
@@ -130,7 +139,7 @@ func (e *Encoder) SpanRow(s *mcpd.SpanRecord) {
 	e.Correlation(&s.Correlation)
 	e.Raw(s.SpanID[:])
 	if has.Next() {
-		e.Raw(s.ParentSpanID[:])
+		e.Int(int64(binary.BigEndian.Uint64(s.SpanID[:]) - binary.BigEndian.Uint64(s.ParentSpanID[:])))
 	}
 	e.Time(s.Start)
 	if has.Next() {
@@ -237,7 +246,7 @@ func (e *Encoder) attrs(attrs mcpd.Attrs) {
 }
 
 func (e *Encoder) header(tag uint64, h *mcpd.Header) {
-	e.Uint(tag)
+	e.begin(tag)
 	e.Raw(h.ID[:])
 	e.Raw(h.SpanID[:])
 	e.Time(h.Time)

@@ -20,7 +20,7 @@ type Writer struct{ Buf []byte }
 func (w *Writer) Uint(v uint64) { w.Buf = binary.AppendUvarint(w.Buf, v) }
 
 // Int appends a zigzag varint.
-func (w *Writer) Int(v int64) { w.Buf = binary.AppendVarint(w.Buf, v) }
+func (w *Writer) Int(v int64) { w.Uint(zigzag(v)) }
 
 // Len appends a count.
 func (w *Writer) Len(n int) { w.Uint(uint64(n)) }
@@ -108,11 +108,16 @@ func (r *Reader) Fail() {
 }
 
 // Uint reads an unsigned varint.
-func (r *Reader) Uint() (v uint64) {
-	for i := 0; i < len(r.Data) && i < binary.MaxVarintLen64; i++ {
-		b := r.Data[i]
-		if v |= uint64(b&0x7f) << (7 * i); b < 0x80 {
-			r.Data = r.Data[i+1:]
+func (r *Reader) Uint() uint64 {
+	data := r.Data
+	if len(data) > 0 && data[0] < 0x80 {
+		r.Data = data[1:]
+		return uint64(data[0])
+	}
+	var v uint64
+	for i := 0; i < len(data) && i < binary.MaxVarintLen64; i++ {
+		if v |= uint64(data[i]&0x7f) << (7 * i & 63); data[i] < 0x80 {
+			r.Data = data[i+1:]
 			return v
 		}
 	}
@@ -121,10 +126,10 @@ func (r *Reader) Uint() (v uint64) {
 }
 
 // Int reads a zigzag varint.
-func (r *Reader) Int() int64 {
-	v := r.Uint()
-	return int64(v>>1) ^ -int64(v&1)
-}
+func (r *Reader) Int() int64 { return unzigzag(r.Uint()) }
+
+func zigzag(v int64) uint64   { return uint64(v<<1) ^ uint64(v>>63) }
+func unzigzag(v uint64) int64 { return int64(v>>1) ^ -int64(v&1) }
 
 // Len reads a count of things that each take at least a byte.
 func (r *Reader) Len() int {
@@ -164,6 +169,10 @@ func (r *Reader) Raw(dst []byte) {
 
 // String reads a string.
 func (r *Reader) String() string {
+	if data := r.Data; len(data) > 0 && data[0] < 0x80 && int(data[0]) < len(data) {
+		r.Data = data[1+data[0]:]
+		return data[1 : 1+data[0]]
+	}
 	n := r.Len()
 	s := r.Data[:n]
 	r.Data = r.Data[n:]
