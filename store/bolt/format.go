@@ -145,7 +145,7 @@ func damaged(format string, args ...any) error {
 
 // malformed turns a decoder's error, if any, into ours.
 func malformed(err error) error {
-	if errors.Is(err, codec.ErrMalformed) {
+	if err != nil && errors.Is(err, codec.ErrMalformed) {
 		return damaged("%v", err)
 	}
 	return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"go.etcd.io/bbolt"
 
@@ -57,12 +56,7 @@ func (s *Store) Traces(ctx context.Context, q store.Query) (page store.Page[stor
 		return page, err
 	}
 	err = s.scan(ctx, &scan{filter: filter, pager: pager, visit: func(sc *scan) error {
-		e, summary := sc.entry, pager.Add()
-		e.summary = strings.Clone(e.summary)
-		err := e.readSummary(summary)
-		summary.State = sc.State
-		pager.Trim()
-		return err
+		return malformed(pager.Take(&sc.Summary, &sc.reader))
 	}})
 	if err != nil {
 		return page, s.wrap("query", err)

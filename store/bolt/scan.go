@@ -31,13 +31,15 @@ type scan struct {
 	// The trace being visited. Its memory is reused, and its strings are views.
 	store.Projection
 	entry   entry
-	details string // empty until they are needed
+	reader  codec.Reader // in the summary
+	details string       // empty until they are needed
 
-	tx       *readTx
-	resume   []byte // the key that the last slice did not get to
-	wasLive  map[mcpd.TraceID]bool
-	follower *bbolt.Cursor // in the details bucket, just past the last entry read
-	search   *search
+	tx      *readTx
+	resume  []byte // the key that the last slice did not get to
+	wasLive map[mcpd.TraceID]bool
+	cursors [bucketCount]*bbolt.Cursor // each at the last entry that lookUp read
+	key     [positionSize]byte
+	search  *search
 }
 
 func (s *Store) scan(ctx context.Context, sc *scan) error {
@@ -53,7 +55,7 @@ func (s *Store) scan(ctx context.Context, sc *scan) error {
 // leaves sc.resume set.
 func (sc *scan) run(tx *readTx, deadline time.Time) error {
 	f, onDamage := sc.filter, tx.store.opts.OnDamage
-	sc.tx, sc.follower = tx, nil
+	sc.tx, sc.cursors = tx, [bucketCount]*bbolt.Cursor{}
 	if f.Text != nil {
 		sc.search = newSearch(tx, f.Text)
 	}
@@ -83,7 +85,7 @@ func (sc *scan) run(tx *readTx, deadline time.Time) error {
 			return true, nil
 		}
 		if source != summariesBucket {
-			if value, err = tx.bucket(summariesBucket).need(positionKey(at)); err != nil {
+			if value, err = sc.lookUp(summariesBucket, at, false); err != nil {
 				return false, err
 			}
 		}
@@ -131,8 +133,8 @@ func (sc *scan) considerLive() error {
 
 // consider visits the current entry if it matches.
 func (sc *scan) consider() (visited bool, err error) {
-	r := codec.Reader{Data: sc.entry.summary}
-	if !sc.filter.MatchStored(&r, sc.entry.Position, &sc.Summary, sc.pager) || r.Err != nil {
+	r := &sc.reader
+	if r.Data, r.Err = sc.entry.summary, nil; !sc.filter.MatchStored(r, sc.entry.Position, &sc.Summary, sc.pager) || r.Err != nil {
 		return false, malformed(r.Err)
 	}
 	if sc.search != nil {
@@ -146,26 +148,28 @@ func (sc *scan) consider() (visited bool, err error) {
 	return true, sc.visit(sc)
 }
 
-// loadDetails steps a cursor along where it can, which is faster than a lookup.
-func (sc *scan) loadDetails() (err error) {
-	if sc.details != "" {
-		return nil
-	}
-	details := sc.tx.bucket(detailsBucket)
-	var buf [positionSize]byte
+// lookUp reads a trace's entry in a bucket that is in order of time. If it may be
+// the one before the last, a step back is faster than a search.
+func (sc *scan) lookUp(id bucketID, at backend.Position, mayBeNext bool) (string, error) {
+	b, want := sc.tx.bucket(id), appendPosition(sc.key[:0], at)
 	var key, value []byte
-	want := appendPosition(buf[:0], sc.entry.Position)
-	if sc.follower == nil {
-		sc.follower = details.raw.Cursor()
-	} else {
-		key, value = sc.follower.Prev()
+	if sc.cursors[id] == nil {
+		sc.cursors[id] = b.raw.Cursor()
+	} else if mayBeNext {
+		key, value = sc.cursors[id].Prev()
 	}
 	if !bytes.Equal(key, want) {
-		if key, value = sc.follower.Seek(bytes.Clone(want)); !bytes.Equal(key, want) {
-			return damaged("the details of trace %s are missing", sc.entry.TraceID)
+		if key, value = sc.cursors[id].Seek(want); !bytes.Equal(key, want) {
+			return "", damaged("trace %s is missing from %s", at.TraceID, bucketNames[id])
 		}
 	}
-	sc.details, err = details.verify(key, value)
+	return b.verify(key, value)
+}
+
+func (sc *scan) loadDetails() (err error) {
+	if sc.details == "" {
+		sc.details, err = sc.lookUp(detailsBucket, sc.entry.Position, true)
+	}
 	return err
 }
 

@@ -164,11 +164,8 @@ func (s *Store) Traces(ctx context.Context, q store.Query) (page store.Page[stor
 		return page, err
 	}
 	defer s.mu.Unlock()
-	s.walk(f, pager, func(t *trace, _ *store.Projection, _ *codec.Reader) bool {
-		summary := pager.Add()
-		t.read(summary)
-		summary.State = summary.StateAt(f.Now)
-		pager.Trim()
+	s.walk(f, pager, func(_ *trace, p *store.Projection, r *codec.Reader) bool {
+		_ = pager.Take(&p.Summary, r) // we encoded it
 		return true
 	})
 	return pager.Page(), nil
@@ -193,7 +190,7 @@ func (s *Store) Scan(ctx context.Context, q store.Query, fn func(*store.Projecti
 }
 
 // walk calls fn, newest first, for the traces that match f and that the pager,
-// if there is one, wants. The reader stands before the trace's facts.
+// if there is one, wants. The reader is as MatchStored left it.
 func (s *Store) walk(f *backend.Filter, pager *backend.Pager, fn func(*trace, *store.Projection, *codec.Reader) bool) {
 	s.project()
 	from := indexEntry{key: allTraces, Position: backend.Newest(f, pager)}

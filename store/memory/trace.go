@@ -114,13 +114,9 @@ func (s *Store) remove(t *trace) {
 	delete(s.stale, t)
 }
 
-func (t *trace) read(s *store.Summary) {
-	backend.ReadSummary(&codec.Reader{Data: t.projection}, t.at, s)
-}
-
 func (t *trace) summary() *store.Summary {
 	s := new(store.Summary)
-	t.read(s)
+	backend.ReadSummary(&codec.Reader{Data: t.projection}, t.at, s)
 	return s
 }
 

@@ -4,6 +4,7 @@
 package backend
 
 import (
+	"cmp"
 	"encoding/hex"
 	"slices"
 	"strings"
@@ -42,6 +43,8 @@ type Filter struct {
 
 	project, environment, session, thread, user, request ID
 	correlated                                           bool
+	named                                                bool   // MatchNames has work to do
+	literal                                              string // occurs in the stored form of any summary that matches
 	activeBefore                                         time.Time
 }
 
@@ -60,6 +63,11 @@ func NewFilter(q store.Query, now time.Time) (*Filter, error) {
 		f.To = max(codec.Nanos(q.Until), -1<<63+1) - 1
 	}
 	f.correlated = q.Project != "" || q.Environment != "" || f.IndexedID() != ""
+	f.literal = cmp.Or(q.Name, q.Model, q.Tool, q.Score.Scorer)
+	if len(q.Tags) > 0 {
+		f.literal = q.Tags[0]
+	}
+	f.named = f.correlated || f.literal != "" || len(q.Tags) > 0 || q.Score != store.ScoreFilter{} || q.Feedback != ""
 	return f, nil
 }
 

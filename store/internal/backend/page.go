@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"unsafe"
 
 	"github.com/mcpd-go/mcpd"
 	"github.com/mcpd-go/mcpd/store"
@@ -50,12 +51,18 @@ type Pager struct {
 	After *Position
 
 	items []store.Summary
-	floor *Position // nothing less can make the page, or show that another follows
+	floor *Position // the least that is still on a full page
+	more  bool      // something has not made the page
+
+	// The summaries share these, to save allocations.
+	text  []byte
+	lists []string
+	few   bool // the query has few matches as a rule
 }
 
 // NewPager checks the cursor of a valid query.
 func NewPager(q *store.Query) (*Pager, error) {
-	p := &Pager{Sort: cmp.Or(q.Sort, store.SortTime), Limit: min(cmp.Or(q.Limit, 100), 10_000)}
+	p := &Pager{Sort: cmp.Or(q.Sort, store.SortTime), Limit: min(cmp.Or(q.Limit, 100), 10_000), few: q.SessionID+q.ThreadID+q.RequestID+q.IDPrefix != ""}
 	if q.Cursor == "" {
 		return p, nil
 	}
@@ -67,34 +74,62 @@ func NewPager(q *store.Query) (*Pager, error) {
 	return p, nil
 }
 
-// Wants reports whether a trace at this position could be on the page.
+// Wants reports whether a trace at this position could change the page.
 func (p *Pager) Wants(at Position) bool {
-	return (p.After == nil || at.Compare(*p.After) < 0) && (p.floor == nil || at.Compare(*p.floor) > 0)
+	return (p.After == nil || at.Compare(*p.After) < 0) && (!p.more || at.Compare(*p.floor) > 0)
 }
 
 // Add makes room for a summary that the pager wants. Fill it before the next call.
 func (p *Pager) Add() *store.Summary {
-	if p.items == nil {
-		p.items = make([]store.Summary, 0, min(p.Limit, 127)+1)
+	n := len(p.items)
+	if n == cap(p.items) {
+		room := max(n, min(p.Limit, 128))
+		if p.few && n == 0 {
+			room = min(room, 6)
+		}
+		p.items = slices.Grow(p.items, room)
 	}
-	p.items = append(p.items, store.Summary{})
-	return &p.items[len(p.items)-1]
+	p.items = p.items[:n+1]
+	return &p.items[n]
 }
 
-// Trim drops what can no longer make the page. Call it after filling a summary.
-func (p *Pager) Trim() {
+// Take adds a copy of a trace that [Filter.MatchStored] has matched, given the reader
+// as that left it.
+func (p *Pager) Take(s *store.Summary, r *codec.Reader) error {
+	if p.floor != nil && PositionOf(s, p.Sort).Compare(*p.floor) < 0 {
+		p.more = true
+		return nil
+	}
+	item := p.Add()
+	*item = *s
+	item.Tags, item.Models, item.Tools, item.OtherCorrelations, item.Scores, item.Feedback = nil, nil, nil, nil, nil, nil
+	const perSummary, listsPerSummary = 160, 5
+	if room := cap(p.items) - len(p.items) + 1; cap(p.text)-len(p.text) < len(r.Data) {
+		p.text, p.lists = make([]byte, 0, max(len(r.Data), room*perSummary)), make([]string, room*listsPerSummary)
+	}
+	p.text = append(p.text, r.Data...)
+	names := codec.Reader{Data: unsafe.String(unsafe.SliceData(p.text[len(p.text)-len(r.Data):]), len(r.Data)), Room: p.lists}
+	ReadNames(&names, item)
+	p.lists = names.Room
+
 	// In time order the first trim ends the scan, so it comes as soon as it can.
-	if n := len(p.items); n > 2*p.Limit || n > p.Limit && p.floor == nil {
-		p.sort()
-		p.items = p.items[:p.Limit+1]
-		p.floor = new(PositionOf(&p.items[p.Limit], p.Sort))
+	if n := len(p.items); n == 2*p.Limit || n == p.Limit && p.floor == nil {
+		p.trim()
+	}
+	return names.Err
+}
+
+func (p *Pager) trim() {
+	if p.sort(); len(p.items) >= p.Limit {
+		p.more, p.items = p.more || len(p.items) > p.Limit, p.items[:p.Limit]
+		p.floor = new(PositionOf(&p.items[p.Limit-1], p.Sort))
 	}
 }
 
 // Passed reports whether a scan from the newest trace back, now at this position
 // in time, can find nothing more for the page.
 func (p *Pager) Passed(at Position) bool {
-	return p.Sort == store.SortTime && p.floor != nil && at.Compare(*p.floor) <= 0
+	return p.more && p.Sort == store.SortTime && at.Compare(*p.floor) < 0
 }
 
 func (p *Pager) sort() {
@@ -109,13 +144,13 @@ func (p *Pager) sort() {
 
 // Page returns the page.
 func (p *Pager) Page() store.Page[store.Summary] {
-	if p.sort(); len(p.items) == 0 {
+	if p.trim(); len(p.items) == 0 {
 		return store.Page[store.Summary]{Items: []store.Summary{}}
 	}
-	if len(p.items) <= p.Limit {
+	if !p.more {
 		return store.Page[store.Summary]{Items: p.items}
 	}
-	last := PositionOf(&p.items[p.Limit-1], p.Sort)
+	last := p.floor
 	raw := append(append(binary.BigEndian.AppendUint64(make([]byte, 0, 32), uint64(last.Key)), last.TraceID[:]...), p.Sort...)
 	return store.Page[store.Summary]{Items: p.items[:p.Limit:p.Limit], Next: base64.RawURLEncoding.EncodeToString(raw)}
 }

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"strings"
 	"time"
 
 	"github.com/mcpd-go/mcpd"
@@ -15,25 +16,25 @@ import (
 // WriteFigures appends what [Filter.MatchFigures] and [PositionOf] look at, but
 // for the id and the start, under which the caller files it.
 func WriteFigures(w *codec.Writer, s *store.Summary) {
+	w.Fixed(uint64(s.Duration))
+	w.Float(s.CostUSD)
+	w.Time(s.LastActive)
 	w.Flags(s.RootEnded, s.Approximate, s.Incomplete)
 	codec.Kinds.Write(w, s.Kind)
 	codec.Statuses.Write(w, s.Status)
 	w.Len(s.SpanCount)
 	w.Len(s.OpenSpans)
 	w.Len(s.ErrorCount)
-	w.Fixed(uint64(s.Duration))
-	w.Time(s.LastActive)
-	w.Float(s.CostUSD)
 	w.Usage(&s.Usage)
 }
 
 // ReadFigures is the inverse of WriteFigures.
 func ReadFigures(r *codec.Reader, s *store.Summary) {
+	s.Duration, s.CostUSD, s.LastActive = time.Duration(r.Fixed()), r.Float(), r.Time()
 	flags := r.Flags()
 	s.RootEnded, s.Approximate, s.Incomplete = flags.Next(), flags.Next(), flags.Next()
 	s.Kind, s.Status = codec.Kinds.Read(r), codec.Statuses.Read(r)
 	s.SpanCount, s.OpenSpans, s.ErrorCount = int(r.Uint()), int(r.Uint()), int(r.Uint())
-	s.Duration, s.LastActive, s.CostUSD = time.Duration(r.Fixed()), r.Time(), r.Float()
 	r.Usage(&s.Usage)
 }
 
@@ -183,13 +184,24 @@ func ReadSummary(r *codec.Reader, at Position, s *store.Summary) {
 	ReadNames(r, s)
 }
 
-// MatchStored is ReadSummary and Match in one, which stops at the first mismatch.
-// It also asks the pager, if there is one, whether it wants the trace.
+// MatchStored matches a summary as it reads it into s, and stops at the first
+// mismatch. If there is a pager it must want the trace too, and the reader is left
+// for [Pager.Take]. Otherwise it is left before the facts.
 func (f *Filter) MatchStored(r *codec.Reader, at Position, s *store.Summary, pager *Pager) bool {
+	// Most traces fail these tests, which need no decoding to speak of.
+	if head := *r; time.Duration(head.Fixed()) < f.MinDuration || head.Float() < f.MinCostUSD || !strings.Contains(r.Data, f.literal) {
+		return false
+	}
 	s.TraceID, s.Start = at.TraceID, codec.FromNanos(at.Key)
 	if ReadFigures(r, s); !f.MatchFigures(s) || pager != nil && !pager.Wants(PositionOf(s, pager.Sort)) {
 		return false
 	}
-	ReadNames(r, s)
+	if pager != nil && !f.named {
+		return true
+	}
+	names := r.Data
+	if ReadNames(r, s); pager != nil && r.Err == nil {
+		r.Data = names
+	}
 	return f.MatchNames(s)
 }

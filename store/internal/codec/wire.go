@@ -98,6 +98,8 @@ func FromNanos(n int64) time.Time {
 type Reader struct {
 	Data string
 	Err  error
+	// Room, if set, is used up by Strings before it allocates.
+	Room []string
 }
 
 // Fail marks the data as malformed.
@@ -181,7 +183,11 @@ func (r *Reader) String() string {
 
 // Strings reads a list of strings into dst's memory.
 func (r *Reader) Strings(dst []string) []string {
-	dst = Resize(dst, r.Len())
+	n := r.Len()
+	if cap(dst) < n && n <= len(r.Room) {
+		dst, r.Room = r.Room[:n:n], r.Room[n:]
+	}
+	dst = Resize(dst, n)
 	for i := range dst {
 		dst[i] = r.String()
 	}
