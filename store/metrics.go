@@ -54,13 +54,19 @@ type Spread struct {
 
 // MetricStatistics aggregates the points that [Metrics] yields, with a row for
 // each name, kind and unit, in that order. Of a running total only the latest
-// point counts, and it counts in full; see [mcpd.Metric.CumulativeSince].
+// point counts; see [mcpd.Metric.CumulativeSince]. Bound the time with the
+// options' Since rather than the query's, and what it had reached by then is
+// taken off.
 func MetricStatistics(ctx context.Context, st Store, q Query, options *MetricOptions) ([]MetricStats, error) {
 	if err := q.Validate(); err != nil {
 		return nil, err
 	}
 	o := orZero(options)
-	rows := map[[4]string]*metricRow{}
+	if err := o.validate(mcpd.SignalMetric); err != nil {
+		return nil, err
+	}
+	since, rows := o.Since, map[[4]string]*metricRow{}
+	o.Since = time.Time{}
 	for m, err := range Metrics(ctx, st, unpaged(q), &o.RecordFilter) {
 		if err != nil {
 			return nil, err
@@ -75,11 +81,13 @@ func MetricStatistics(ctx context.Context, st Store, q Query, options *MetricOpt
 		if rows[key] == nil {
 			rows[key] = &metricRow{MetricStats: MetricStats{Name: m.Name, Kind: m.Kind, Unit: m.Unit, Attributes: attrs}}
 		}
-		rows[key].add(&m)
+		rows[key].add(&m, m.Time.Before(since))
 	}
 	stats := make([]MetricStats, 0, len(rows))
 	for _, key := range slices.SortedFunc(maps.Keys(rows), func(a, b [4]string) int { return slices.Compare(a[:], b[:]) }) {
-		stats = append(stats, rows[key].finish())
+		if row := rows[key]; row.latest != nil {
+			stats = append(stats, row.finish())
+		}
 	}
 	return stats, nil
 }
@@ -100,6 +108,29 @@ type series struct {
 	attrs       string
 }
 
+// A runningTotal is the latest point of a series, and the latest that came too early.
+type runningTotal struct{ latest, base *mcpd.Metric }
+
+// gain returns what the series added after its base.
+func (t runningTotal) gain() *mcpd.Metric {
+	if t.base == nil {
+		return t.latest
+	}
+	m := *t.latest
+	m.Value -= t.base.Value
+	if now, then := m.Distribution, t.base.Distribution; now != nil && then != nil {
+		d := &mcpd.Distribution{Count: now.Count - min(then.Count, now.Count)}
+		if slices.Equal(now.Bounds, then.Bounds) && len(now.Counts) == len(then.Counts) {
+			d.Bounds, d.Counts = now.Bounds, slices.Clone(now.Counts)
+			for i, n := range then.Counts {
+				d.Counts[i] -= min(n, d.Counts[i])
+			}
+		}
+		m.Distribution = d
+	}
+	return &m
+}
+
 // An observation is a value that was seen some number of times.
 type observation struct {
 	value float64
@@ -109,7 +140,7 @@ type observation struct {
 type metricRow struct {
 	MetricStats
 	latest       *mcpd.Metric
-	running      map[series]*mcpd.Metric
+	running      map[series]runningTotal
 	observations []observation
 	approximate  bool
 }
@@ -121,17 +152,28 @@ func later(a, b *mcpd.Metric) *mcpd.Metric {
 	return a
 }
 
-func (r *metricRow) add(m *mcpd.Metric) {
-	r.latest = later(r.latest, m)
+// add takes a point. One that is early serves only as the base of a running total.
+func (r *metricRow) add(m *mcpd.Metric, early bool) {
+	if !early {
+		r.latest = later(r.latest, m)
+	}
 	if m.CumulativeSince.IsZero() || m.Kind == mcpd.MetricGauge {
-		r.count(m)
+		if !early {
+			r.count(m)
+		}
 		return
 	}
 	if r.running == nil {
-		r.running = map[series]*mcpd.Metric{}
+		r.running = map[series]runningTotal{}
 	}
 	key := series{m.CumulativeSince.UnixNano(), m.Correlation, attrsKey(m.Attributes)}
-	r.running[key] = later(r.running[key], m)
+	t := r.running[key]
+	if early {
+		t.base = later(t.base, m)
+	} else {
+		t.latest = later(t.latest, m)
+	}
+	r.running[key] = t
 }
 
 func (r *metricRow) count(m *mcpd.Metric) {
@@ -174,8 +216,10 @@ func (r *metricRow) observeBuckets(d *mcpd.Distribution, mean float64) {
 }
 
 func (r *metricRow) finish() MetricStats {
-	for _, m := range slices.SortedFunc(maps.Values(r.running), func(a, b *mcpd.Metric) int { return bytes.Compare(a.ID[:], b.ID[:]) }) {
-		r.count(m)
+	totals := slices.DeleteFunc(slices.Collect(maps.Values(r.running)), func(t runningTotal) bool { return t.latest == nil })
+	slices.SortFunc(totals, func(a, b runningTotal) int { return bytes.Compare(a.latest.ID[:], b.latest.ID[:]) }) // for the same sum each time
+	for _, t := range totals {
+		r.count(t.gain())
 	}
 	if all := r.observations; len(all) > 0 && r.Count > 0 {
 		slices.SortFunc(all, func(a, b observation) int { return cmp.Compare(a.value, b.value) })
@@ -188,7 +232,11 @@ func (r *metricRow) finish() MetricStats {
 			i, _ := slices.BinarySearchFunc(all, nearestRank(percent, n), func(o observation, rank uint64) int { return cmp.Compare(o.times, rank) })
 			return all[min(i, len(all)-1)].value
 		}
-		r.Spread = &Spread{all[0].value, r.Value / float64(r.Count), at(50), at(90), at(95), at(99), all[len(all)-1].value, r.approximate}
+		least, mean := all[0].value, r.Value/float64(r.Count)
+		if r.approximate { // the mean is exact, and the least may be the top of a bucket
+			least = min(least, mean)
+		}
+		r.Spread = &Spread{least, mean, at(50), at(90), at(95), at(99), all[len(all)-1].value, r.approximate}
 	}
 	if r.Last = r.latest.Time; r.Kind == mcpd.MetricGauge {
 		r.Value = r.latest.Value

@@ -13,12 +13,12 @@ import (
 )
 
 // aggregated gives the points ids, a kind and times a minute apart.
-func aggregated(t *testing.T, kind mcpd.MetricKind, by []string, points ...mcpd.Metric) []store.MetricStats {
+func aggregated(t *testing.T, kind mcpd.MetricKind, o *store.MetricOptions, points ...mcpd.Metric) []store.MetricStats {
 	for i := range points {
 		m := &points[i]
 		m.ID[0], m.Time, m.Name, m.Kind = byte(i+1), epoch.Add(time.Duration(i)*time.Minute), "m", kind
 	}
-	rows, err := store.MetricStatistics(t.Context(), holding(t, mcpd.Batch{Metrics: points}), store.Query{Spanless: true}, &store.MetricOptions{By: by})
+	rows, err := store.MetricStatistics(t.Context(), holding(t, mcpd.Batch{Metrics: points}), store.Query{Spanless: true}, o)
 	require.NoError(t, err)
 	return rows
 }
@@ -35,9 +35,24 @@ func TestRunningTotalsCountOnce(t *testing.T) {
 	}
 	assert.Equal(t, 1117.0, aggregated(t, mcpd.MetricCounter, nil, points...)[0].Value)
 
-	rows := aggregated(t, mcpd.MetricCounter, []string{"host"}, points...)
+	rows := aggregated(t, mcpd.MetricCounter, &store.MetricOptions{By: []string{"host"}}, points...)
 	require.Len(t, rows, 2)
 	assert.Equal(t, []any{mcpd.Attrs{a}, 17.0, mcpd.Attrs{b}, 1100.0}, []any{rows[0].Attributes, rows[0].Value, rows[1].Attributes, rows[1].Value})
+}
+
+func TestAWindowHoldsOnlyWhatWasAddedInIt(t *testing.T) {
+	from := func(minutes int) *store.MetricOptions {
+		return &store.MetricOptions{RecordFilter: store.RecordFilter{Since: epoch.Add(time.Duration(minutes) * time.Minute)}}
+	}
+	total := func(value float64, counts ...uint64) mcpd.Metric {
+		d := &mcpd.Distribution{Count: counts[0] + counts[1], Bounds: []float64{10, 100}, Counts: append(counts, 0), Min: new(1.0)}
+		return mcpd.Metric{Value: value, CumulativeSince: epoch, Distribution: d}
+	}
+	points := []mcpd.Metric{{Value: 5000}, total(10, 5, 0), total(30, 9, 0), total(90, 9, 1), total(130, 9, 2)}
+	assert.Equal(t, 100.0, aggregated(t, mcpd.MetricCounter, from(3), points...)[0].Value)
+	assert.Equal(t, &store.Spread{Min: 50, Mean: 50, P50: 100, P90: 100, P95: 100, P99: 100, Max: 100, Approximate: true},
+		aggregated(t, mcpd.MetricHistogram, from(3), points...)[0].Spread)
+	assert.Empty(t, aggregated(t, mcpd.MetricCounter, from(5), points...))
 }
 
 func TestUnitsAreNotMixed(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -14,7 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/workload"
 	"github.com/mcpd-go/mcpd/store"
+	"github.com/mcpd-go/mcpd/store/bolt"
 	"github.com/mcpd-go/mcpd/store/memory"
 )
 
@@ -29,7 +32,7 @@ func TestPruneGoesByBytesNotByCount(t *testing.T) {
 	small, err := st.Size(t.Context())
 	require.NoError(t, err)
 	for i := range byte(5) { // the oldest five take most of the room
-		s := span(1, 0, mcpd.KindAgentRun, "large", -1000+time.Duration(i), -500+time.Duration(i))
+		s := span(1, 0, mcpd.KindAgentRun, "large", int(i)-1000, int(i)-500)
 		s.TraceID[1], s.Input.Text = i, strings.Repeat(fmt.Sprint(i), int(small))
 		require.NoError(t, st.Write(t.Context(), mcpd.Batch{Spans: []mcpd.SpanRecord{s}}))
 	}
@@ -127,4 +130,26 @@ func TestErasureOvertakesTheQueue(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, page.Items, 1)
 	assert.Equal(t, "kept", page.Items[0].Correlation.UserID)
+}
+
+// Runs share blocks and texts in a file, so its size falls in steps.
+func TestPruneAFileBySize(t *testing.T) {
+	const runs = 600
+	st, err := bolt.Open(filepath.Join(t.TempDir(), "traces.db"), nil)
+	require.NoError(t, err)
+	defer st.Close()
+	for b := range workload.Batches(workload.Options{Runs: runs, Live: 50, Every: time.Second}) {
+		require.NoError(t, st.Write(t.Context(), b))
+	}
+	full, err := st.Size(t.Context())
+	require.NoError(t, err)
+	for _, percent := range []int64{97, 80, 50, 25} {
+		_, err := store.Prune(t.Context(), st, store.Retention{MaxBytes: full * percent / 100})
+		require.NoError(t, err)
+		size, err := st.Size(t.Context())
+		require.NoError(t, err)
+		assert.LessOrEqual(t, size, full*percent/100)
+		t.Logf("%d%% of the bytes hold %d%% of the runs", percent, 100*countTraces(t, st)/runs)
+		assert.Greater(t, countTraces(t, st), int(percent)*runs/100/2)
+	}
 }

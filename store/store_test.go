@@ -22,10 +22,10 @@ import (
 var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // span returns a span of trace 1 that runs between two times in milliseconds.
-func span(id, parent byte, kind mcpd.Kind, name string, from, to time.Duration) mcpd.SpanRecord {
+func span(id, parent byte, kind mcpd.Kind, name string, from, to int) mcpd.SpanRecord {
 	return mcpd.SpanRecord{
 		TraceID: mcpd.TraceID{1}, SpanID: mcpd.SpanID{7: id}, ParentSpanID: mcpd.SpanID{7: parent}, Kind: kind, Name: name,
-		Status: mcpd.StatusOK, Start: epoch.Add(from * time.Millisecond), End: epoch.Add(to * time.Millisecond),
+		Status: mcpd.StatusOK, Start: epoch.Add(time.Duration(from) * time.Millisecond), End: epoch.Add(time.Duration(to) * time.Millisecond),
 	}
 }
 
@@ -145,7 +145,7 @@ func TestMistakesAreNamed(t *testing.T) {
 	_, recorder := store.Reprice(ctx, st, nil, all)
 	_, retention := store.Prune(ctx, st, store.Retention{MaxAge: -1})
 	for named, err := range map[string]error{
-		`"modle"`:           grouped(store.StatsOptions{By: []store.Dimension{"modle"}}),
+		`"colour"`:          grouped(store.StatsOptions{By: []store.Dimension{"colour"}}),
 		"twice":             grouped(store.StatsOptions{By: []store.Dimension{store.ByUser, store.ByUser}}),
 		"a tool or a model": grouped(store.StatsOptions{By: []store.Dimension{store.ByTool, store.ByModel}}),
 		"bucket":            grouped(store.StatsOptions{Bucket: -1}),
@@ -226,7 +226,7 @@ func TestExchange(t *testing.T) {
 		return p
 	}
 	call := func(id, parent byte, question, answer string) mcpd.SpanRecord {
-		s := span(id, parent, mcpd.KindModelInference, "chat", time.Duration(id), 100)
+		s := span(id, parent, mcpd.KindModelInference, "chat", int(id), 100)
 		s.Input, s.Output = says(mcpd.RoleUser, "earlier", question), says(mcpd.RoleAssistant, answer)
 		return s
 	}
