@@ -1,0 +1,42 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpd-go/mcpd/internal/report"
+	"github.com/mcpd-go/mcpd/store"
+	"github.com/mcpd-go/mcpd/store/bolt"
+)
+
+func (a *app) check() *cobra.Command {
+	return &cobra.Command{
+		Use:   "check",
+		Short: "Read the whole store and report any damage",
+		Long: `Read the whole store, and exit with 1 if any of it is damaged. Nothing is changed.
+Writers to a file wait meanwhile, so check a backup of one that is large and busy.`,
+		Example: "  mcpd check --store /backups/traces.db",
+		RunE: a.do(func(ctx context.Context, _ []string) error {
+			err := a.with(ctx, mode{}, func(st store.Store) error {
+				return st.(interface{ Check(context.Context) error }).Check(ctx)
+			})
+			type verdict struct {
+				OK     bool     `json:"ok"`
+				Faults []string `json:"faults"`
+			}
+			switch {
+			case err == nil:
+				return a.print(verdict{true, []string{}}, "The store is sound.")
+			case !errors.Is(err, bolt.ErrCorrupt):
+				return err
+			case a.json:
+				_ = report.JSON(a.stdout, verdict{false, strings.Split(err.Error(), "\n")}) // the exit code tells anyway
+			}
+			return fmt.Errorf("%w\nTo rescue what is intact: mcpd export --salvage | mcpd import --store rescued.db", err)
+		}),
+	}
+}

@@ -1,0 +1,40 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpd-go/mcpd/internal/lookup"
+	"github.com/mcpd-go/mcpd/internal/report"
+	"github.com/mcpd-go/mcpd/store"
+)
+
+func (a *app) diff() *cobra.Command {
+	return &cobra.Command{
+		Use:               "diff A B",
+		Short:             "Compare two runs: shape, tools, tokens, cost and time",
+		Example:           "  mcpd diff 4bf92f 9d01c3",
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: a.completeIDs(2),
+		RunE: a.do(func(ctx context.Context, args []string) error {
+			return a.read(ctx, func(st store.Store) error {
+				var traces [2]*store.Trace
+				for i, prefix := range args {
+					id, err := lookup.ID(ctx, st, prefix)
+					if err != nil {
+						return err
+					}
+					if traces[i], err = store.Outline(ctx, st, id); err != nil {
+						return err
+					}
+				}
+				diff := report.Compare(traces[0], traces[1])
+				if a.json {
+					return report.JSON(a.stdout, diff)
+				}
+				return diff.Write(a.stdout, a.color())
+			})
+		}),
+	}
+}

@@ -1,0 +1,26 @@
+package main
+
+import (
+	"context"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/spf13/cobra"
+
+	"github.com/mcpd-go/mcpd/internal/mcpserver"
+	"github.com/mcpd-go/mcpd/store"
+)
+
+func (a *app) mcp() *cobra.Command {
+	return &cobra.Command{
+		Use:   "mcp",
+		Short: "Let a coding agent read the runs, over MCP",
+		Long: `Serve three read-only tools over the Model Context Protocol, on standard input
+and output: find_traces, show_trace and stats.`,
+		Example: `  {"mcpServers": {"mcpd": {"command": "mcpd", "args": ["mcp", "--store", "/srv/agent/traces.db"]}}}`,
+		RunE: a.do(func(ctx context.Context, _ []string) error {
+			return a.with(ctx, mode{}, func(st store.Store) error {
+				return mcpserver.New(st, mcpserver.Options{Version: version(), UserIDKey: userIDKey()}).Run(ctx, &mcp.StdioTransport{})
+			})
+		}),
+	}
+}

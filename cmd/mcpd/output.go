@@ -1,0 +1,100 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	xterm "golang.org/x/term"
+
+	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/report"
+	"github.com/mcpd-go/mcpd/internal/term"
+	"github.com/mcpd-go/mcpd/redact"
+)
+
+// An output is standard output. It remembers that its reader has gone, since the
+// same error from a database's socket is a real failure.
+type output struct {
+	file   *os.File
+	closed bool
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	const brokenPipe, noData = syscall.Errno(109), syscall.Errno(232) // as Windows says it
+	n, err := o.file.Write(p)
+	if errors.Is(err, syscall.EPIPE) || runtime.GOOS == "windows" && (errors.Is(err, brokenPipe) || errors.Is(err, noData)) {
+		o.closed = true
+	}
+	return n, err
+}
+
+func isTerminal(f *os.File) bool { return xterm.IsTerminal(int(f.Fd())) }
+
+func (a *app) color() bool {
+	return os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && isTerminal(a.stdout.file)
+}
+
+// print writes a result: v with --json, and else the text, which is clean already.
+func (a *app) print(v any, text string) error {
+	if a.json {
+		return report.JSON(a.stdout, v)
+	}
+	_, err := fmt.Fprintln(a.stdout, strings.TrimSuffix(text, "\n"))
+	return err
+}
+
+// printLines writes each item as a line of JSON.
+func printLines[T any](a *app, items []T) error {
+	for i := range items {
+		if err := report.JSON(a.stdout, &items[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// note tells the person something that is no part of the result.
+func note(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
+
+// warn prints an error. It may quote recorded text, or a DSN in the wrong place.
+func warn(err error) {
+	text := strings.TrimPrefix(err.Error(), "mcpd: ")
+	if redactor, err := redact.New(nil); err == nil {
+		text = redactor.Text(text)
+	}
+	note("mcpd: %s", term.CleanLines(strings.TrimSpace(text)))
+}
+
+// A usageError is a fault in the command line.
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// blameArgs is for a read, in which only the command line can be invalid.
+func blameArgs(err error) error {
+	if errors.Is(err, mcpd.ErrInvalid) {
+		return usageError{err}
+	}
+	return err
+}
+
+// progress returns a bar that shows only on a terminal. A total of -1 is unknown.
+func progress(wanted bool, total int64, options ...progressbar.Option) *progressbar.ProgressBar {
+	return progressbar.NewOptions64(total, append(options,
+		progressbar.OptionSetVisibility(wanted && isTerminal(os.Stderr)),
+		progressbar.OptionSetWriter(os.Stderr),
+		progressbar.OptionThrottle(100*time.Millisecond),
+		progressbar.OptionSetSpinnerChangeInterval(0),
+		progressbar.OptionSetWidth(24),
+		progressbar.OptionShowCount(),
+		progressbar.OptionClearOnFinish(),
+	)...)
+}

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/report"
+	"github.com/mcpd-go/mcpd/internal/term"
+	"github.com/mcpd-go/mcpd/store"
+)
+
+func (a *app) reprice() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "reprice",
+		Short: "Price stored calls again, after a price has changed",
+		Long: `Price the model calls of the runs that match the filters again, with --prices in
+front of the built-in prices. A cost that the provider reported stays, and so does
+that of a model with no price. Running it again changes nothing.`,
+		Example: `  mcpd reprice --prices prices.json
+  mcpd reprice --model gpt-4o --since 2026-03-01`,
+	}
+	values := addFilters(cmd, unpaged...)
+	var r recording
+	r.addPrices(cmd)
+	cmd.RunE = a.do(func(ctx context.Context, _ []string) error {
+		q, err := values.query(0)
+		if err != nil {
+			return err
+		}
+		o, err := r.options()
+		if err != nil {
+			return err
+		}
+		o.UserIDKey = nil // only costs may change
+		return a.with(ctx, mode{write: true}, func(st store.Store) error {
+			return record(st, o, func(rec *mcpd.Recorder) error {
+				done, err := store.Reprice(ctx, st, rec, q)
+				if err != nil {
+					return fmt.Errorf("stopped after %s: %w", report.Count(done.Traces, "trace"), err)
+				}
+				text := "No cost changed."
+				if done.Spans > 0 {
+					text = fmt.Sprintf("Repriced %s in %s, from %s to %s.",
+						report.Count(done.Spans, "span"), report.Count(done.Traces, "trace"), term.USD(done.BeforeUSD), term.USD(done.AfterUSD))
+				}
+				return a.print(done, text)
+			})
+		})
+	})
+	return cmd
+}

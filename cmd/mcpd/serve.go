@@ -1,0 +1,159 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/exporter"
+	"github.com/mcpd-go/mcpd/internal/daemon"
+	"github.com/mcpd-go/mcpd/store"
+)
+
+const (
+	envReadToken  = "MCPD_READ_TOKEN"
+	envWriteToken = "MCPD_WRITE_TOKEN"
+)
+
+func (a *app) serve() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Take OTLP over HTTP, and serve the viewer and its API",
+		Long: `Take OTLP at /v1/traces, /v1/logs and /v1/metrics, and answer 200 once the store
+has it. Serve the viewer at /, with /healthz and /metrics. The store is created if
+need be. At SIGTERM, finish the requests under way and stop.
+
+Any address but loopback needs two tokens, from files or from ` + envReadToken + `
+and ` + envWriteToken + `. Send one as "Authorization: Bearer TOKEN", or in a
+browser as the password of any user.`,
+		Example: `  mcpd serve
+  mcpd serve --project support --max-age 30d
+  mcpd serve --listen :4318 --read-token-file read.txt --write-token-file write.txt
+  mcpd serve --forward https://otlp.example.com --forward-share 0.1`,
+	}
+	var (
+		l       listening
+		r       recording
+		forward forwarding
+		o       daemon.Options
+	)
+	l.addFlags(cmd, "127.0.0.1:4318")
+	r.addFlags(cmd)
+	forward.addFlags(cmd)
+	addRetention(cmd, &o.Retention)
+	cmd.RunE = a.do(func(ctx context.Context, _ []string) (err error) {
+		if o.Recorder, err = r.options(); err != nil {
+			return err
+		}
+		if o.Forward, err = forward.sink(&l.access); err != nil {
+			return usageError{err}
+		}
+		return a.runDaemon(ctx, &l, o, func(ctx context.Context, _ *mcpd.Recorder, serve func() error) error { return serve() })
+	})
+	return cmd
+}
+
+// listening holds the flags of a command that runs a daemon.
+type listening struct {
+	access              daemon.Access
+	readFile, writeFile nonEmpty
+}
+
+func (l *listening) addFlags(cmd *cobra.Command, address string) {
+	cmd.Flags().StringVar(&l.access.Listen, "listen", address, "the `address` to listen on; port 0 takes any that is free")
+	cmd.Flags().Var(&l.readFile, "read-token-file", "a `file` with the token for the viewer, the API and the metrics")
+	cmd.Flags().Var(&l.writeFile, "write-token-file", "a `file` with the token for OTLP")
+	cmd.Flags().StringSliceVar(&l.access.Hosts, "allow-host", nil, "on loopback, also answer to this host `name`, as behind a proxy")
+}
+
+func (l *listening) open() (_ net.Listener, err error) {
+	if l.access.ReadToken, err = token(l.readFile, envReadToken); err != nil {
+		return nil, err
+	}
+	if l.access.WriteToken, err = token(l.writeFile, envWriteToken); err != nil {
+		return nil, err
+	}
+	if err := l.access.Check(); err != nil {
+		return nil, usageError{err}
+	}
+	return l.access.Open()
+}
+
+// token never comes from a flag, which others could read in the list of processes.
+func token(file nonEmpty, env string) (string, error) {
+	if file == "" {
+		return strings.TrimSpace(os.Getenv(env)), nil
+	}
+	data, err := os.ReadFile(string(file))
+	text := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	if err == nil && text == "" {
+		err = fmt.Errorf("%s is empty, and should hold a token", file)
+	}
+	return text, err
+}
+
+// runDaemon sets up a daemon and calls fn, in which serve runs it until a signal.
+func (a *app) runDaemon(ctx context.Context, l *listening, o daemon.Options, fn func(ctx context.Context, rec *mcpd.Recorder, serve func() error) error) error {
+	ctx, stop := stoppable(ctx)
+	defer stop()
+	// The port comes first, so that a daemon that cannot start creates no store.
+	listener, err := l.open()
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	o.Access, o.Log = l.access, slog.New(slog.NewTextHandler(os.Stderr, nil))
+	if a.json {
+		o.Log = slog.New(slog.NewJSONHandler(os.Stderr, nil))
+	}
+	return a.with(ctx, mode{write: true, create: true}, func(st store.Store) error {
+		d, err := daemon.New(st, o)
+		if err != nil {
+			return err
+		}
+		err = fn(ctx, d.Recorder(), func() error {
+			url := "http://" + listener.Addr().String()
+			if err := a.print(map[string]string{"url": url}, "Listening on "+url); err != nil {
+				return err
+			}
+			return d.Serve(ctx, listener)
+		})
+		return errors.Join(err, d.Close())
+	})
+}
+
+// forwarding holds the flags that send records on.
+type forwarding struct {
+	endpoint nonEmpty
+	preset   exporter.Preset
+	share    float64
+}
+
+func (f *forwarding) addFlags(cmd *cobra.Command) {
+	cmd.Flags().Var(&f.endpoint, "forward", "also send what is kept to the OTLP/HTTP endpoint at this `url`; headers come from OTEL_EXPORTER_OTLP_HEADERS")
+	addPreset(cmd, "forward-preset", &f.preset)
+	cmd.Flags().Float64Var(&f.share, "forward-share", 1, "forward this `share` of ordinary traces, and all that are failed, slow, costly or rated")
+}
+
+func (f *forwarding) sink(own *daemon.Access) (mcpd.Sink, error) {
+	switch {
+	case f.endpoint == "" && (f.preset != "" || f.share != 1):
+		return nil, errors.New("--forward-preset and --forward-share need --forward")
+	case f.endpoint == "":
+		return nil, nil
+	case own.Answers(string(f.endpoint)):
+		return nil, errors.New("--forward names this daemon itself, so records would go round for ever")
+	}
+	sink, err := exporter.OTLP(&exporter.OTLPOptions{Options: exporter.Options{Preset: f.preset}, Endpoint: string(f.endpoint)})
+	if err != nil || f.share == 1 {
+		return sink, err
+	}
+	return exporter.Sample(sink, f.share, nil)
+}

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/mcpd-go/mcpd/store"
+	"github.com/mcpd-go/mcpd/store/bolt"
+	"github.com/mcpd-go/mcpd/store/clickhouse"
+)
+
+const (
+	envStore     = "MCPD_STORE"
+	defaultStore = "traces.db"
+)
+
+// A mode says what a command may do to its store.
+type mode struct {
+	write, create bool
+	onDamage      func(error)
+}
+
+// location may hold a password, so it is never printed.
+func (a *app) location() string { return cmp.Or(string(a.store), os.Getenv(envStore), defaultStore) }
+
+// with runs fn on the store.
+func (a *app) with(ctx context.Context, m mode, fn func(store.Store) error) error {
+	st, err := open(ctx, a.location(), m)
+	if err != nil {
+		return err
+	}
+	err = fn(st)
+	return errors.Join(err, st.Close())
+}
+
+// read runs fn on the store, which it cannot change.
+func (a *app) read(ctx context.Context, fn func(store.Store) error) error {
+	return a.with(ctx, mode{}, func(st store.Store) error { return blameArgs(fn(st)) })
+}
+
+func open(ctx context.Context, location string, m mode) (store.Store, error) {
+	switch {
+	case strings.HasPrefix(strings.ToLower(location), "clickhouse:"):
+		return clickhouse.Open(ctx, location, &clickhouse.Options{MustExist: !m.create})
+	case strings.Contains(location, "://"):
+		return nil, usagef("the store must be the path of a file, or start with clickhouse://")
+	}
+	if info, err := os.Stat(location); !m.create && errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("there is no store at %s; name one with --store or %s", location, envStore)
+	} else if !m.create && err == nil && info.Size() == 0 {
+		m.write = false // to write would make a store of it
+	}
+	return bolt.Open(location, &bolt.Options{ReadOnly: !m.write, OnDamage: m.onDamage})
+}
+
+// compact takes what was deleted off the disk, where a store needs asking.
+func compact(ctx context.Context, st store.Store) error {
+	if file, ok := st.(*bolt.Store); ok {
+		return file.Compact(ctx)
+	}
+	return nil
+}
+
+// refuseStore returns an error if writing to path would destroy the store.
+func (a *app) refuseStore(path string) error {
+	target, err := os.Stat(path)
+	if source, storeErr := os.Stat(a.location()); err == nil && storeErr == nil && os.SameFile(target, source) {
+		return usagef("%s is the store itself", path)
+	}
+	return nil
+}

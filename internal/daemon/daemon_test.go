@@ -1,0 +1,245 @@
+package daemon_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/exporter"
+	"github.com/mcpd-go/mcpd/internal/daemon"
+	"github.com/mcpd-go/mcpd/store"
+	"github.com/mcpd-go/mcpd/store/memory"
+)
+
+// Check only reads the address: nothing here listens on it.
+func TestAccessCheck(t *testing.T) {
+	long, longer := strings.Repeat("r", 16), strings.Repeat("w", 17)
+	for _, address := range []string{"127.0.0.1:0", "127.8.8.8:80", "[::1]:0", "localhost:0", "LOCALHOST:0"} {
+		assert.NoError(t, (&daemon.Access{Listen: address}).Check(), address)
+	}
+	for _, address := range []string{":0", "0.0.0.0:0", "[::]:0", "192.0.2.1:0", "host.invalid:0", "localhost.invalid:0", "127.0.0.1.invalid:0"} {
+		check := func(read, write string) error {
+			return (&daemon.Access{Listen: address, ReadToken: read, WriteToken: write}).Check()
+		}
+		assert.ErrorContains(t, check("", ""), "not a loopback address", address)
+		assert.ErrorContains(t, check("", long), "set both", address)
+		assert.ErrorContains(t, check(long, ""), "set both", address)
+		assert.ErrorContains(t, check(long, long), "must differ", address)
+		assert.ErrorContains(t, check("short", long), "at least 16", address)
+		assert.ErrorContains(t, check(long+"\nsecond line", longer), "printable", address)
+		assert.NoError(t, check(long, longer), address)
+	}
+	for _, address := range []string{"", "4318", "127.0.0.1", "127.0.0.1:", "127.0.0.1:99999", "http://127.0.0.1:0"} {
+		assert.ErrorContains(t, (&daemon.Access{Listen: address}).Check(), "a host and a port", address)
+	}
+}
+
+type client struct {
+	t       *testing.T
+	address string
+}
+
+func serve(t *testing.T, st store.Store, o daemon.Options) client {
+	o.Access.Listen, o.Log, o.Recorder.OnError = "127.0.0.1:0", slog.New(slog.DiscardHandler), func(error) {}
+	o.Recorder.CloseTimeout = 100 * time.Millisecond
+	l, err := o.Access.Open()
+	require.NoError(t, err)
+	d, err := daemon.New(st, o)
+	require.NoError(t, err)
+	done := make(chan error)
+	go func() { done <- d.Serve(t.Context(), l) }()
+	t.Cleanup(func() { assert.NoError(t, errors.Join(<-done, d.Close())) })
+	return client{t, l.Addr().String()}
+}
+
+func span(n int) string {
+	return fmt.Sprintf(`{"resourceSpans":[{"scopeSpans":[{"spans":[{"traceId":"%032x","spanId":"00000000000000a1","name":"posted",`+
+		`"startTimeUnixNano":"1772366400000000000","endTimeUnixNano":"1772366401000000000"}]}]}]}`, n)
+}
+
+// do posts the body, or gets if there is none. Headers are pairs of name and value.
+func (c client) do(path, body string, headers ...string) (*http.Response, string) {
+	req, err := http.NewRequest(http.MethodGet, "http://"+c.address+path, strings.NewReader(body))
+	require.NoError(c.t, err)
+	if body != "" {
+		req.Method = http.MethodPost
+		req.Header.Set("Content-Type", "application/json")
+	}
+	for i := 0; i < len(headers); i += 2 {
+		req.Header.Set(headers[i], headers[i+1])
+	}
+	req.Host = req.Header.Get("Host")
+	resp, err := http.DefaultClient.Do(req)
+	require.NoError(c.t, err)
+	defer resp.Body.Close()
+	text, err := io.ReadAll(resp.Body)
+	require.NoError(c.t, err)
+	return resp, string(text)
+}
+
+func (c client) status(path, body string, headers ...string) int {
+	resp, _ := c.do(path, body, headers...)
+	return resp.StatusCode
+}
+
+func (c client) awaitMetric(pattern string) {
+	require.EventuallyWithT(c.t, func(t *assert.CollectT) {
+		_, text := c.do("/metrics", "")
+		assert.Regexp(t, "(?m)^"+pattern+"$", text)
+	}, 10*time.Second, 20*time.Millisecond)
+}
+
+func count(t *testing.T, st store.Store) int {
+	page, err := st.Traces(t.Context(), store.Query{Limit: 1000})
+	require.NoError(t, err)
+	return len(page.Items)
+}
+
+func TestEachTokenDoesOneJob(t *testing.T) {
+	st := memory.New(nil)
+	c := serve(t, st, daemon.Options{Access: daemon.Access{ReadToken: "reader", WriteToken: "writer"}})
+	basic := func(password string) string {
+		var r http.Request
+		r.Header = http.Header{}
+		r.SetBasicAuth("anyone", password)
+		return r.Header.Get("Authorization")
+	}
+	for _, auth := range []string{"", "Bearer ", "Bearer reader", "Bearer write", "Bearer writerx", "writer", basic("reader")} {
+		for _, path := range []string{"/v1/traces", "/v1/logs", "/v1/metrics"} {
+			assert.Equal(t, http.StatusUnauthorized, c.status(path, span(1), "Authorization", auth), auth)
+		}
+	}
+	assert.NotEqual(t, http.StatusOK, c.status("/x/v1/traces", span(1), "Authorization", "Bearer reader"))
+	assert.Zero(t, count(t, st))
+	for _, auth := range []string{"Bearer writer", "bearer writer", basic("writer")} {
+		assert.Equal(t, http.StatusOK, c.status("/v1/traces", span(1), "Authorization", auth), auth)
+	}
+	for _, path := range []string{"/", "/api/traces", "/metrics", fmt.Sprintf("/traces/%032x", 1)} {
+		for _, auth := range []string{"", "Bearer writer", basic("writer"), basic("")} {
+			resp, text := c.do(path, "", "Authorization", auth)
+			assert.Equal(t, http.StatusUnauthorized, resp.StatusCode, path)
+			assert.Contains(t, resp.Header.Get("WWW-Authenticate"), "Basic", "a browser should ask for the token")
+			assert.NotContains(t, text, "posted")
+		}
+		for _, auth := range []string{"Bearer reader", basic("reader")} {
+			assert.Equal(t, http.StatusOK, c.status(path, "", "Authorization", auth), path)
+		}
+	}
+	assert.Equal(t, http.StatusOK, c.status("/healthz", ""))
+}
+
+func TestForeignHostsAndSitesAreRefused(t *testing.T) {
+	st := memory.New(nil)
+	c := serve(t, st, daemon.Options{Access: daemon.Access{Hosts: []string{"proxy.invalid"}}})
+	for _, host := range []string{"other.invalid", "other.invalid:4318", "localhost.invalid", "127.0.0.1.invalid", "192.0.2.1"} {
+		for _, path := range []string{"/", "/api/traces", "/metrics", "/healthz"} {
+			assert.Equal(t, http.StatusForbidden, c.status(path, "", "Host", host), host+path)
+		}
+		assert.Equal(t, http.StatusForbidden, c.status("/v1/traces", span(1), "Host", host), host)
+	}
+	for _, from := range [][]string{{"Origin", "https://other.invalid"}, {"Origin", "null"}, {"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Site", "same-site"}} {
+		assert.Equal(t, http.StatusForbidden, c.status("/v1/traces", span(1), from...), from)
+		assert.Equal(t, http.StatusForbidden, c.status("/api/traces", "", from...), from)
+		resp, _ := c.do("/metrics", "", from...)
+		assert.Equal(t, "same-origin", resp.Header.Get("Cross-Origin-Resource-Policy"))
+		assert.Empty(t, resp.Header.Get("Access-Control-Allow-Origin"))
+	}
+	assert.Zero(t, count(t, st))
+	for _, host := range []string{"localhost", "localhost:9", "[::1]:9", "[::1]", "127.0.0.1", "Proxy.invalid:443"} {
+		assert.Equal(t, http.StatusOK, c.status("/v1/traces", span(1), "Host", host), host)
+	}
+}
+
+type failingStore struct {
+	store.Store
+	down atomic.Bool
+}
+
+func (s *failingStore) Write(ctx context.Context, b mcpd.Batch) error {
+	if s.down.Load() {
+		return errors.New("the disk is full")
+	}
+	return s.Store.Write(ctx, b)
+}
+
+func TestAFailingStoreIsNeverAcknowledgedOrForwarded(t *testing.T) {
+	st, upstream := &failingStore{Store: memory.New(nil)}, memory.New(nil)
+	st.down.Store(true)
+	c := serve(t, st, daemon.Options{Forward: upstream, Recorder: mcpd.Options{WriteTimeout: 200 * time.Millisecond}})
+	assert.Equal(t, http.StatusServiceUnavailable, c.status("/v1/traces", span(1)))
+	assert.Equal(t, http.StatusServiceUnavailable, c.status("/healthz", ""))
+	c.awaitMetric(`mcpd_sink_failing{sink="store"} 1`)
+	c.awaitMetric(`mcpd_otlp_request_duration_seconds_count{code="503"} 1`)
+	assert.Zero(t, count(t, upstream))
+
+	st.down.Store(false)
+	c.awaitMetric(`mcpd_records_kept_total{sink="forward"} 1`)
+	assert.Equal(t, http.StatusOK, c.status("/v1/traces", span(1)))
+	assert.Equal(t, http.StatusOK, c.status("/healthz", ""))
+	assert.Equal(t, 1, count(t, st))
+}
+
+func TestForwardToAnotherDaemon(t *testing.T) {
+	far := memory.New(nil)
+	upstream := serve(t, far, daemon.Options{})
+	sink, err := exporter.OTLP(&exporter.OTLPOptions{Endpoint: "http://" + upstream.address})
+	require.NoError(t, err)
+	c := serve(t, memory.New(nil), daemon.Options{Forward: sink, Recorder: mcpd.Options{Project: "near"}})
+	require.Equal(t, http.StatusOK, c.status("/v1/traces", span(1)))
+	c.awaitMetric(`mcpd_records_kept_total{sink="forward"} 1`)
+	trace, err := far.Trace(t.Context(), mcpd.TraceID{15: 1})
+	require.NoError(t, err)
+	assert.Equal(t, "near", trace.Summary.Correlation.Project)
+}
+
+func TestADeadUpstreamCostsClientsNothing(t *testing.T) {
+	silent := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-t.Context().Done() }))
+	t.Cleanup(silent.Close)
+	sink, err := exporter.OTLP(&exporter.OTLPOptions{Endpoint: silent.URL})
+	require.NoError(t, err)
+	st := memory.New(nil)
+	// Any wait for the upstream would outlast the test.
+	c := serve(t, st, daemon.Options{Forward: sink, Recorder: mcpd.Options{QueueSize: 16 << 10, MaxWait: time.Hour, WriteTimeout: time.Hour}})
+	for i := 1; i <= 200; i++ {
+		require.Equal(t, http.StatusOK, c.status("/v1/traces", span(i)))
+	}
+	assert.Equal(t, 200, count(t, st))
+	assert.Equal(t, http.StatusOK, c.status("/healthz", ""))
+	c.awaitMetric(`mcpd_records_lost_total{sink="forward"} [1-9]\d*`)
+	c.awaitMetric(`mcpd_records_lost_total{sink="store"} 0`)
+}
+
+func TestSlowClientsAreCutOff(t *testing.T) {
+	c := serve(t, memory.New(nil), daemon.Options{ClientTimeout: 600 * time.Millisecond})
+	for _, sent := range []string{"", "GET / HTTP/1.1\r\nHo", "POST /api/traces HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: 99\r\n\r\n{"} {
+		conn, err := net.Dial("tcp", c.address)
+		require.NoError(t, err)
+		defer conn.Close()
+		require.NoError(t, conn.SetDeadline(time.Now().Add(20*time.Second)))
+		fmt.Fprint(conn, sent)
+		answer, err := io.ReadAll(conn)
+		assert.NoError(t, err, "the daemon should hang up")
+		assert.NotContains(t, string(answer), "200 OK")
+	}
+}
+
+func TestRetention(t *testing.T) {
+	st := memory.New(nil)
+	c := serve(t, st, daemon.Options{Retention: store.Retention{MaxAge: time.Hour, Every: 10 * time.Millisecond}})
+	require.Equal(t, http.StatusOK, c.status("/v1/traces", span(1)))
+	c.awaitMetric("mcpd_pruned_traces_total 1")
+	assert.Zero(t, count(t, st))
+}

@@ -1,0 +1,69 @@
+package daemon
+
+import (
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/mcpd-go/mcpd"
+)
+
+type metrics struct {
+	registry              *prometheus.Registry
+	requests              *prometheus.HistogramVec
+	pruned, pruneFailures prometheus.Counter
+}
+
+func newMetrics(d *Daemon) *metrics {
+	m := &metrics{registry: prometheus.NewRegistry()}
+	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	auto := promauto.With(m.registry)
+	m.requests = auto.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "mcpd_otlp_request_duration_seconds", Help: "OTLP requests, by the status of the answer.",
+	}, []string{"code"})
+	m.pruned = auto.NewCounter(prometheus.CounterOpts{Name: "mcpd_pruned_traces_total", Help: "Traces that retention deleted."})
+	m.pruneFailures = auto.NewCounter(prometheus.CounterOpts{Name: "mcpd_prune_failures_total", Help: "Prunings that failed."})
+	auto.NewCounterFunc(prometheus.CounterOpts{Name: "mcpd_records_refused_total", Help: "Records that were not valid."},
+		func() float64 { return float64(d.recorder.Stats().Refused) })
+	m.watch("store", d.recorder)
+	if d.forwarder != nil {
+		m.watch("forward", d.forwarder)
+	}
+	return m
+}
+
+// watch publishes what becomes of the records for a recorder's one sink.
+func (m *metrics) watch(sink string, rec *mcpd.Recorder) {
+	auto := promauto.With(prometheus.WrapRegistererWith(prometheus.Labels{"sink": sink}, m.registry))
+	type field func(mcpd.SinkStats) int64
+	read := func(f field) func() float64 { return func() float64 { return float64(f(rec.Stats().Sinks[0])) } }
+	counter := func(name, help string, f field) {
+		auto.NewCounterFunc(prometheus.CounterOpts{Name: name, Help: help}, read(f))
+	}
+	gauge := func(name, help string, f field) {
+		auto.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, read(f))
+	}
+	counter("mcpd_records_kept_total", "Records that the sink has taken.", func(s mcpd.SinkStats) int64 { return s.Kept })
+	counter("mcpd_records_lost_total", "Records that will never reach the sink.", func(s mcpd.SinkStats) int64 { return s.Lost })
+	counter("mcpd_records_turned_away_total", "Records whose client was told to try again.", func(s mcpd.SinkStats) int64 { return s.TurnedAway })
+	counter("mcpd_payloads_lost_total", "Spans that went on without their input and output.", func(s mcpd.SinkStats) int64 { return s.LostPayloads })
+	gauge("mcpd_queue_records", "Records that wait for the sink.", func(s mcpd.SinkStats) int64 { return s.Queued })
+	gauge("mcpd_queue_bytes", "Bytes that wait for the sink.", func(s mcpd.SinkStats) int64 { return s.QueuedBytes })
+	gauge("mcpd_sink_failing", "1 while a write to the sink is being retried.", func(s mcpd.SinkStats) int64 {
+		if s.Failure != "" {
+			return 1
+		}
+		return 0
+	})
+}
+
+func (m *metrics) observe(otlp http.Handler) http.Handler {
+	return promhttp.InstrumentHandlerDuration(m.requests, otlp)
+}
+
+func (m *metrics) handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+}
