@@ -36,7 +36,7 @@ type Options struct {
 // Handler returns the pages and the API for a store. It works under any prefix,
 // with or without [http.StripPrefix].
 func Handler(st store.Store, o *Options) http.Handler {
-	h := &handler{store: st}
+	h := &handler{store: st, large: traceCache{reading: make(chan struct{}, 1)}}
 	if o != nil {
 		h.opts = *o
 	}
@@ -46,10 +46,5 @@ func Handler(st store.Store, o *Options) http.Handler {
 type handler struct {
 	store store.Store
 	opts  Options
-}
-
-func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if h.admit(w, r) {
-		http.NotFound(w, r)
-	}
+	large traceCache
 }

@@ -1,0 +1,125 @@
+package viewer
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/filter"
+	"github.com/mcpd-go/mcpd/store"
+)
+
+func (h *handler) getTraces(x *exchange) error {
+	q, err := filter.Parse(x.query)
+	if err != nil {
+		return err
+	}
+	page, err := h.store.Traces(x.Context(), q)
+	if page.Items == nil {
+		page.Items = []store.Summary{}
+	}
+	return x.reply(page, err)
+}
+
+func (h *handler) getTrace(x *exchange) error {
+	outline, err := optional(x.query, "outline", strconv.ParseBool)
+	if err = cmp.Or(err, x.only("outline")); err != nil {
+		return err
+	}
+	s, err := h.find(x.Context(), x.args[0])
+	if err != nil {
+		return err
+	}
+	return x.reply(h.fetch(x.Context(), s.TraceID, !outline))
+}
+
+func (h *handler) getSpan(x *exchange) error {
+	id, err := mcpd.ParseSpanID(x.args[1])
+	if err = cmp.Or(err, x.only()); err != nil {
+		return err
+	}
+	t, err := h.read(x.Context(), x.args[0], true)
+	if err != nil {
+		return err
+	}
+	at, err := t.place(id)
+	if err != nil {
+		return err
+	}
+	return x.reply(t.nodes[at].Span, nil)
+}
+
+const (
+	maxQuestions   = 100
+	questionLength = 200
+)
+
+// getQuestions gives the start of what each run was asked. That takes the runs'
+// payloads, so a list is shown first and asks for these afterwards.
+func (h *handler) getQuestions(x *exchange) error {
+	if err := x.only("id"); err != nil {
+		return err
+	}
+	if n := len(x.query["id"]); n > maxQuestions {
+		return invalid("id: it is given %d times, and the limit is %d", n, maxQuestions)
+	}
+	questions := map[mcpd.TraceID]string{}
+	for _, id := range x.query["id"] {
+		s, err := h.find(x.Context(), id)
+		var t *store.Trace
+		if err == nil && !isLarge(s) {
+			t, err = h.store.Trace(x.Context(), s.TraceID)
+		}
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
+		if t != nil {
+			question, _ := t.Exchange()
+			questions[s.TraceID] = brief(question, questionLength)
+		}
+	}
+	return x.reply(questions, nil)
+}
+
+func (h *handler) getSessions(x *exchange) error {
+	q, o, err := sessionQuery(x)
+	if err != nil {
+		return err
+	}
+	return x.reply(store.Sessions(x.Context(), h.store, q, o))
+}
+
+func (h *handler) getSessionStats(x *exchange) error {
+	q, o, err := sessionQuery(x)
+	if err != nil {
+		return err
+	}
+	return x.reply(store.SessionStatistics(x.Context(), h.store, q, o))
+}
+
+func (h *handler) getSession(x *exchange) error { return x.reply(h.conversation(x)) }
+
+func (h *handler) getStats(x *exchange) error {
+	q, badQuery := filter.Parse(x.query, "by", "bucket", "origin")
+	bucket, badBucket := optional(x.query, "bucket", filter.Duration)
+	origin, badOrigin := optional(x.query, "origin", func(s string) (time.Time, error) { return filter.Time(s, time.Now()) })
+	if err := cmp.Or(badQuery, badBucket, badOrigin); err != nil {
+		return err
+	}
+	o := store.StatsOptions{Bucket: bucket, Origin: origin}
+	for by := range strings.FieldsFuncSeq(strings.Join(x.query["by"], ","), func(r rune) bool { return r == ',' }) {
+		o.By = append(o.By, store.Dimension(by))
+	}
+	return x.reply(store.Statistics(x.Context(), h.store, q, &o))
+}
+
+func (h *handler) getRecorder(x *exchange) error {
+	if h.opts.Recorder == nil {
+		return statusError{http.StatusNotFound, "this viewer has no recorder"}
+	}
+	return x.reply(h.opts.Recorder.Stats(), x.only())
+}
