@@ -1,0 +1,85 @@
+package clickhouse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+)
+
+// Size implements [store.Sizer]. It counts the compressed records and their texts,
+// which are nine tenths or so of what the database takes.
+func (s *Store) Size(ctx context.Context) (int64, error) {
+	var total atomic.Int64
+	err := s.do(ctx, "size", func() error {
+		return s.eachShard(func(sh *shard) error {
+			var size int64
+			err := sh.query(ctx, `SELECT toInt64(sum(data_compressed_bytes)) FROM system.parts
+				WHERE database = currentDatabase() AND table = 'mcpd_records' AND active`, nil, []any{&size}, nil)
+			total.Add(size)
+			return err
+		})
+	})
+	if err != nil {
+		return 0, err
+	}
+	return total.Load(), nil
+}
+
+// Check returns nil if every shard answers, its checksums hold, and each trace has
+// one summary, made from all its records. Otherwise the error lists the faults, one
+// to a line. It reads the whole store, and others may write meanwhile.
+func (s *Store) Check(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, longestStatement)
+	defer cancel()
+	return s.do(ctx, "check", func() error {
+		return s.eachShard(func(sh *shard) error { return sh.check(ctx) })
+	})
+}
+
+func (sh *shard) check(ctx context.Context) error {
+	var faults []error
+	for _, table := range []string{"mcpd_records", "mcpd_summaries"} {
+		var sound uint8
+		if err := sh.query(ctx, "CHECK TABLE "+table+" SETTINGS check_query_single_value_result = 1", nil, []any{&sound}, nil); err != nil {
+			return err
+		}
+		if sound == 0 {
+			faults = append(faults, fmt.Errorf("%s: CHECK TABLE %s finds damage", sh.address, table))
+		}
+	}
+	// A trace that is being written differs for a moment, but not twice in the same way.
+	first, err := sh.disagreements(ctx)
+	if err != nil || len(first) == 0 {
+		return errors.Join(append(faults, err)...)
+	}
+	second, err := sh.disagreements(ctx)
+	for _, fault := range second {
+		if _, lasting := slices.BinarySearch(first, fault); lasting && len(faults) < 100 {
+			faults = append(faults, fmt.Errorf("%s: %s", sh.address, fault))
+		}
+	}
+	return errors.Join(append(faults, err)...)
+}
+
+// disagreements describes, in order, the traces whose summaries do not fit their records.
+func (sh *shard) disagreements(ctx context.Context) (faults []string, err error) {
+	if err := sh.settle(ctx, anyWriter); err != nil {
+		return nil, err
+	}
+	var (
+		p                        params
+		id                       string
+		held, summaries, covered uint64
+	)
+	err = sh.query(ctx, `SELECT trace_id, sum(r) AS held, sum(s) AS summaries, sum(c) AS covered FROM (
+			SELECT trace_id, 1 AS r, 0 AS s, 0 AS c FROM mcpd_records FINAL WHERE kind = `+p.int(int64(kindRecord))+`
+			UNION ALL SELECT trace_id, 0, 1, toUInt32(version) FROM mcpd_summaries FINAL WHERE NOT gone
+		) GROUP BY trace_id HAVING summaries != 1 OR covered != held ORDER BY trace_id LIMIT 100000`,
+		&p, []any{&id, &held, &summaries, &covered}, func() error {
+			faults = append(faults, fmt.Sprintf("trace %x has %d records, and %d summaries made from %d", id, held, summaries, covered))
+			return nil
+		})
+	return faults, err
+}
