@@ -77,10 +77,11 @@ func (d *details) rest() {
 	d.title(from, "other logs and metrics")
 }
 
-// title heads the blocks from a place on, if there are any.
+// title heads the blocks from a place on.
 func (d *details) title(from int, text string) {
-	if from < len(d.blocks) {
-		d.blocks[from].head = "\n" + cyan.paint(d.color, "── "+term.Clean(text)) + "\n" + d.blocks[from].head
+	section := "\n" + cyan.paint(d.color, "── "+term.Clean(text)) + "\n"
+	for i := from; i < len(d.blocks); i++ {
+		d.blocks[i].section = section
 	}
 }
 

@@ -18,8 +18,10 @@ const minBody = 160
 
 // A block is a line or more of a text, clean already, that is kept or left out as one.
 type block struct {
-	head string // kept whole
-	body string // may lose its middle
+	// section is a title, which goes before the first of its blocks that is kept.
+	section string
+	head    string // kept whole
+	body    string // may lose its middle
 	// Blocks are kept in the order of their class, and within it of their distance
 	// from either end: how a run began and how it ended say the most.
 	class    class
@@ -41,7 +43,7 @@ func rank(blocks []block, step int) []block {
 		total[b.class]++
 	}
 	for i, b := range blocks {
-		blocks[i].distance = step * min(seen[b.class], total[b.class]-1-seen[b.class])
+		blocks[i].distance = step * (1 + min(seen[b.class], total[b.class]-1-seen[b.class]))
 		seen[b.class]++
 	}
 	return blocks
@@ -64,6 +66,7 @@ func fit(blocks []block, size int) string {
 	size = cmp.Or(size, math.MaxInt)
 	render := func(kept, maxBody int) (string, bool) {
 		var b strings.Builder
+		section := ""
 		for i := 0; i < len(blocks) && b.Len() <= size; {
 			from := i
 			for i < len(blocks) && places[i] >= kept {
@@ -72,6 +75,10 @@ func fit(blocks []block, size int) string {
 			if i > from {
 				fmt.Fprintf(&b, "[… %s left out]\n", Count(i-from, "entry"))
 				continue
+			}
+			if blocks[i].section != section {
+				section = blocks[i].section
+				b.WriteString(section)
 			}
 			b.WriteString(blocks[i].head)
 			b.WriteString(shorten(blocks[i].body, maxBody))

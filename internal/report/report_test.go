@@ -65,12 +65,16 @@ func TestAFittedTextKeepsTheFailureAndBothEnds(t *testing.T) {
 	trace := run(5000, func(i int, s *mcpd.SpanRecord) {
 		s.Kind = []mcpd.Kind{mcpd.KindToolCall, mcpd.KindModelChunk}[i%7/6]
 		s.Input.Text = fmt.Sprint("asked ", i, strings.Repeat(" and so on", 100))
-		if i == 2500 {
+		s.Attributes = mcpd.Attrs{{Key: "try", Value: i}}
+		if i == 2500 || i == 3000 {
 			s.Status, s.Error = mcpd.StatusError, &mcpd.SpanError{Message: "out of stock"}
+		}
+		if i == 3000 {
+			s.Error = nil // its first entry is then one that is left out
 		}
 	})
 	text := report.Show(trace, report.ShowOptions{Size: 4000})
-	for _, want := range []string{`tool0 `, `tool4999 `, `─ tool_call tool2500 .*out of stock`, "input: asked 2500", "own code"} {
+	for _, want := range []string{`tool0 `, `tool4999 `, `─ tool_call tool2500 .*out of stock`, "input: asked 2500", `── tool_call tool3000 .*\ninput: asked 3000`, "own code"} {
 		assert.Regexp(t, want, text)
 	}
 	assert.InDelta(t, 3950, len(text), 50, "it should use its room")

@@ -59,7 +59,7 @@ func Show(t *store.Trace, o ShowOptions) string {
 		}
 		d.rest()
 		// A text takes the room of several lines of the tree.
-		blocks = append(blocks, rank(d.blocks, 4)...)
+		blocks = append(blocks, rank(d.blocks, 8)...)
 	}
 	return fit(blocks, o.Size)
 }

@@ -28,13 +28,20 @@ func Stats(w io.Writer, color bool, stats *store.Stats, limit int) error {
 	}
 	keys := len(columns)
 	unit := strings.ToUpper(strings.ReplaceAll(string(stats.Unit), "_", " "))
-	t := newTable(w, color, append(columns, right(unit), right("FAILED"), right("P50"), right("P95"), right("P99"), right("TTFT"),
-		right("IN"), right("OUT"), right("CACHED"), right("COST"), right("UNPRICED"), right("UNMETERED"))...)
+	columns = append(columns, right(unit), right("FAILED"), right("P50"), right("P95"), right("P99"))
+	all := stats.Groups
+	if stats.Unit == store.UnitToolCalls {
+		// Tools use no tokens. The group of no calls only holds those of the models.
+		all = slices.DeleteFunc(slices.Clone(all), func(g store.Group) bool { return g.Count == 0 })
+	} else {
+		columns = append(columns, right("TTFT"), right("IN"), right("OUT"), right("CACHED"), right("COST"), right("UNPRICED"), right("UNMETERED"))
+	}
+	t := newTable(w, color, columns...)
 
-	groups := stats.Groups
-	if over := len(groups) - limit; limit > 0 && over > 0 {
-		if groups = groups[:limit]; slices.Contains(by, store.ByTime) {
-			groups = stats.Groups[over:]
+	groups := all
+	if over := len(all) - limit; limit > 0 && over > 0 {
+		if groups = all[:limit]; slices.Contains(by, store.ByTime) {
+			groups = all[over:]
 		}
 	}
 	for i := range groups {
@@ -46,14 +53,14 @@ func Stats(w io.Writer, color bool, stats *store.Stats, limit int) error {
 				row = append(row, identifier(cmp.Or(key.Value(d), "(none)")))
 			}
 		}
-		t.add(append(row, figures(&groups[i])...)...)
+		t.add(append(row, figures(&groups[i])...)[:len(columns)]...)
 	}
 	row := make([]cell, keys)
-	if hidden := len(stats.Groups) - len(groups); hidden > 0 {
+	if hidden := len(all) - len(groups); hidden > 0 {
 		t.add(cell{text: fmt.Sprintf("(%d more)", hidden), style: dim})
 	}
 	row[0] = plain("total")
-	t.add(append(row, figures(&stats.Total)...)...)
+	t.add(append(row, figures(&stats.Total)...)[:len(columns)]...)
 	_ = t.flush() // the last flush returns the error too
 	runFigures(t.w, &stats.Total)
 	return t.w.Flush()
