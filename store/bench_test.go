@@ -18,7 +18,7 @@ import (
 
 // BenchmarkQueries reads stores of 100,000 agent runs of 16 spans, or of as many
 // as MCPD_BENCH_TRACES says. Only the newest 1,000 have payloads. A million take
-// about 6 GB in the memory store, so choose one store with -bench Queries/bolt.
+// gigabytes in the memory store, so choose one store with -bench Queries/bolt.
 func BenchmarkQueries(b *testing.B) {
 	runs := 100_000
 	if text := os.Getenv("MCPD_BENCH_TRACES"); text != "" {
