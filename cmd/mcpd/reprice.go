@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -46,9 +47,23 @@ that of a model with no price. Running it again changes nothing.`,
 					text = fmt.Sprintf("Repriced %s in %s, from %s to %s.",
 						report.Count(done.Spans, "span"), report.Count(done.Traces, "trace"), term.USD(done.BeforeUSD), term.USD(done.AfterUSD))
 				}
-				return a.print(done, text)
+				return errors.Join(a.print(done, text), noteUnpriced(ctx, st, q))
 			})
 		})
 	})
 	return cmd
+}
+
+// noteUnpriced shows up a name that is misspelt in the file of prices.
+func noteUnpriced(ctx context.Context, st store.Store, q store.Query) error {
+	stats, err := store.Statistics(ctx, st, q, &store.StatsOptions{By: []store.Dimension{store.ByModel}})
+	if err != nil {
+		return err
+	}
+	for _, g := range stats.Groups {
+		if g.UnpricedCalls > 0 {
+			note("Still unpriced: %s to %q.", report.Count(g.UnpricedCalls, "call"), g.Key.Model)
+		}
+	}
+	return nil
 }
