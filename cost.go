@@ -1,6 +1,10 @@
 package mcpd
 
-import "github.com/mcpd-go/mcpd/price"
+import (
+	"fmt"
+
+	"github.com/mcpd-go/mcpd/price"
+)
 
 // maxCount and maxCost keep any sum of usage or cost from overflowing.
 const (
@@ -59,16 +63,21 @@ func setPrice(s *SpanRecord, prices *price.Table) {
 // makes s the next revision, ready for Ingest, and reports true. It leaves alone
 // open spans, reported costs and models that the table does not know. A cost
 // that was approximate stays so, since the doubt may lie in the usage.
-func (r *Recorder) Reprice(s *SpanRecord) bool {
+//
+// It fails if the span has a payload, which this recorder would drop.
+func (r *Recorder) Reprice(s *SpanRecord) (changed bool, err error) {
 	if r == nil || s.Open() || s.CostSource == CostReported {
-		return false
+		return false, nil
 	}
 	next := *s
 	setPrice(&next, r.opts.Prices)
 	if next.CostUSD == nil || s.CostUSD != nil && *s.CostUSD == *next.CostUSD && s.CostApproximate == next.CostApproximate {
-		return false
+		return false, nil
+	}
+	if r.opts.NoPayloads && s.HasPayload() {
+		return false, fmt.Errorf("mcpd: %w recorder: with NoPayloads, repricing would drop stored payloads", ErrInvalid)
 	}
 	*s = next
 	s.Revision++
-	return true
+	return true, nil
 }

@@ -220,13 +220,32 @@ func TestReprice(t *testing.T) {
 	require.NoError(t, err)
 	r := newRig(t, mcpd.Options{Prices: prices})
 	s := mcpd.SpanRecord{Start: time.Now(), End: time.Now(), Model: "m", Usage: &mcpd.Usage{InputTokens: 1e6}, CostUSD: new(2.0), CostSource: mcpd.CostReported}
-	assert.False(t, r.Reprice(&s))
+	assert.False(t, reprice(t, r.Recorder, &s))
 	s.CostSource = mcpd.CostTable
-	assert.True(t, r.Reprice(&s))
+	assert.True(t, reprice(t, r.Recorder, &s))
 	assert.InDelta(t, 5, *s.CostUSD, 1e-9)
 	assert.Equal(t, 1, s.Revision)
-	assert.False(t, r.Reprice(&s))
+	assert.False(t, reprice(t, r.Recorder, &s))
 	s.Model = "m-nano"
-	assert.False(t, r.Reprice(&s))
+	assert.False(t, reprice(t, r.Recorder, &s))
 	assert.NotNil(t, s.CostUSD)
+}
+
+func reprice(t *testing.T, rec *mcpd.Recorder, s *mcpd.SpanRecord) bool {
+	t.Helper()
+	changed, err := rec.Reprice(s)
+	require.NoError(t, err)
+	return changed
+}
+
+func TestRepriceKeepsPayloads(t *testing.T) {
+	rec, err := mcpd.New(mcpd.Options{NoPayloads: true})
+	require.NoError(t, err)
+	defer rec.Close()
+	s := outsideSpan(1)
+	s.Model, s.Usage, s.Input.Text = "gpt-4o", &mcpd.Usage{InputTokens: 1}, "a stored prompt"
+	_, err = rec.Reprice(&s)
+	assert.ErrorContains(t, err, "NoPayloads")
+	s.Input.Text = ""
+	assert.True(t, reprice(t, rec, &s))
 }

@@ -96,7 +96,7 @@ func TestHandlesWithoutARecorderDoNothing(t *testing.T) {
 	}
 	rec.Submit(mcpd.Batch{Logs: make([]mcpd.Log, 1)})
 	assert.ErrorIs(t, rec.Score(t.Context(), mcpd.Target{}, mcpd.Score{}), mcpd.ErrInvalid)
-	assert.False(t, rec.Reprice(new(outsideSpan(1))))
+	assert.False(t, reprice(t, rec, new(outsideSpan(1))))
 	assert.Zero(t, rec.Stats())
 	assert.NoError(t, rec.Flush(t.Context()))
 	assert.NoError(t, rec.Close())

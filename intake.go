@@ -40,7 +40,7 @@ func (r *Recorder) finished(s *Span, wait bool) {
 
 // enqueue queues records that share no memory with the caller.
 func (r *Recorder) enqueue(b Batch, wait bool) {
-	size, finished := b.size(), b.finished()
+	size, finished := b.Size(), b.finished()
 	r.mu.Lock()
 	p, queued := r.admit(b.Len(), finished, size, wait)
 	p.batch.Append(b)

@@ -93,7 +93,7 @@ func (o *outlet) shed() error {
 			before := loss.Records + loss.Payloads + loss.OpenVersions
 			if shedder(o, &j.batch, &loss); loss.Records+loss.Payloads+loss.OpenVersions > before {
 				o.bytes -= j.bytes
-				j.bytes, j.finished = j.batch.size(), j.batch.finished()
+				j.bytes, j.finished = j.batch.Size(), j.batch.finished()
 				o.bytes += j.bytes
 			}
 		}

@@ -32,7 +32,7 @@ type receipt struct {
 	abandoned bool
 }
 
-func newJob(b Batch) job { return job{batch: b, bytes: b.size(), finished: b.finished()} }
+func newJob(b Batch) job { return job{batch: b, bytes: b.Size(), finished: b.finished()} }
 
 // An outlet is one sink with its queue and its goroutine.
 type outlet struct {

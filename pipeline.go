@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -188,6 +189,11 @@ func (c *pass) deriveID(record any) uuid.UUID {
 }
 
 func (c *pass) log(l *Log) error {
+	if c.opts.NoPayloads { // the receiver marks the prompts that come as log events
+		l.Attributes = slices.DeleteFunc(l.Attributes, func(a Attr) bool {
+			return a.Key == "mcpd.input_messages" || a.Key == "mcpd.output_messages"
+		})
+	}
 	l.Message, l.Attributes = c.text(l.Message), c.attrs(l.Attributes)
 	return c.header(&l.Header, l, false)
 }

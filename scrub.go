@@ -238,7 +238,7 @@ func (c *textCache) get(s string, isJSON bool, clean func() string) string {
 		return clean()
 	}
 	c.init.Do(func() { c.seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()} })
-	key := textKey{[2]uint64{maphash.String(c.seeds[0], s), maphash.String(c.seeds[1], s)}, isJSON}
+	key := textKey{[2]uint64{maphash.Comparable(c.seeds[0], s), maphash.Comparable(c.seeds[1], s)}, isJSON}
 
 	c.mu.Lock()
 	result, recent := c.recent[key]

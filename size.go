@@ -8,7 +8,8 @@ const (
 	attrOverhead   = 48
 )
 
-func (b *Batch) size() int {
+// Size estimates the bytes that the records take in memory.
+func (b *Batch) Size() int {
 	n := (b.Len() - len(b.Spans)) * recordOverhead
 	for i := range b.Spans {
 		n += b.Spans[i].size()

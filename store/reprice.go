@@ -21,7 +21,7 @@ type Repriced struct {
 // Reprice prices the calls of the traces that match q with the recorder's table,
 // as [mcpd.Recorder.Reprice] does, and ingests those whose cost changes. The
 // recorder must write to st. A changed span passes its pipeline again, so it is
-// redacted as that recorder redacts, and loses its payload if that keeps none.
+// redacted as that recorder redacts.
 // Running Reprice again changes nothing, or finishes what an error interrupted.
 func Reprice(ctx context.Context, st Store, rec *mcpd.Recorder, q Query) (done Repriced, err error) {
 	if rec == nil {
@@ -32,9 +32,13 @@ func Reprice(ctx context.Context, st Store, rec *mcpd.Recorder, q Query) (done R
 	}
 	r := repricer{st: st, rec: rec}
 	metered := func(s *Summary) bool { return s.Totals != Totals{ToolCalls: s.ToolCalls} }
+	changes := func(s mcpd.SpanRecord) bool {
+		changed, _ := rec.Reprice(&s) // it fails only over a payload
+		return changed
+	}
 	listErr := eachOutline(ctx, st, unpaged(q), metered, func(outline *Trace) bool {
 		// Most traces do not change, and then their payloads are never read.
-		if slices.ContainsFunc(outline.Spans, func(s mcpd.SpanRecord) bool { return rec.Reprice(&s) }) {
+		if slices.ContainsFunc(outline.Spans, changes) {
 			err = r.add(ctx, outline.Summary.TraceID)
 		}
 		return err == nil
@@ -61,7 +65,11 @@ func (r *repricer) add(ctx context.Context, id mcpd.TraceID) error {
 		return err
 	}
 	for i := range t.Spans {
-		if r.rec.Reprice(&t.Spans[i]) {
+		changed, err := r.rec.Reprice(&t.Spans[i])
+		if err != nil {
+			return err
+		}
+		if changed {
 			r.batch.Spans = append(r.batch.Spans, t.Spans[i])
 			r.seen.Spans++
 		}
