@@ -1,0 +1,179 @@
+package eval
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/calls"
+	"github.com/mcpd-go/mcpd/internal/lenient"
+	"github.com/mcpd-go/mcpd/internal/term"
+	"github.com/mcpd-go/mcpd/store"
+)
+
+// check returns a scorer that gives 1 and "pass" if fault finds nothing, and
+// otherwise 0, "fail" and what it found.
+func check(name string, fault func(*store.Trace) (string, error)) Scorer {
+	return func(_ context.Context, t *store.Trace) (mcpd.Score, error) {
+		reason, err := fault(t)
+		if err != nil {
+			return mcpd.Score{}, err
+		}
+		s := mcpd.NewScore(name, 1, mcpd.Between(0, 1))
+		if s.Label, s.Reason = "pass", reason; reason != "" {
+			s.Value, s.Label = 0, "fail"
+		}
+		return s, nil
+	}
+}
+
+func unless(good bool, format string, args ...any) (string, error) {
+	if good {
+		return "", nil
+	}
+	return fmt.Sprintf(format, args...), nil
+}
+
+// readable returns ErrSkip if a run's text was not recorded, or was lost. That is
+// no fault of the run's.
+func readable(t *store.Trace) error {
+	recorded := slices.ContainsFunc(t.Spans, func(s mcpd.SpanRecord) bool { return s.HasPayload() })
+	if !recorded || t.Summary.Incomplete {
+		return ErrSkip
+	}
+	return nil
+}
+
+func checkAnswer(name, fault string, good func(answer string) bool) Scorer {
+	return check(name, func(t *store.Trace) (string, error) {
+		if s := &t.Summary; s.Status == mcpd.StatusError || s.Status == mcpd.StatusCancelled || s.State == store.StateInterrupted {
+			return unless(false, "The run did not end well: it is %s with status %s.", s.State, s.Status)
+		}
+		if err := readable(t); err != nil {
+			return "", err
+		}
+		_, answer := t.Exchange()
+		return unless(good(answer), "%s", fault)
+	})
+}
+
+// Answered, named "answered", passes a run that ended well and gave an answer; see
+// [store.Trace.Exchange]. Like each scorer that reads text, it skips a run whose
+// payloads were not recorded.
+func Answered() Scorer {
+	return checkAnswer("answered", "The answer is empty.", func(answer string) bool {
+		answer = strings.TrimSpace(answer)
+		return answer != "" && answer != `""` // as SetOutput("") is stored
+	})
+}
+
+// ValidJSON, named "valid_json", passes a run whose answer is JSON and nothing else.
+func ValidJSON() Scorer {
+	return checkAnswer("valid_json", "The answer is not JSON.", func(answer string) bool { return answer != `""` && json.Valid([]byte(answer)) })
+}
+
+// Matches, named "matches", passes a run whose answer matches re.
+func Matches(re *regexp.Regexp) Scorer {
+	return checkAnswer("matches", "The answer does not match "+re.String(), re.MatchString)
+}
+
+// NoErrors, named "no_errors", passes a run in which no span failed, recovered or not.
+func NoErrors() Scorer {
+	return check("no_errors", func(t *store.Trace) (string, error) {
+		return unless(t.Summary.ErrorCount == 0, "%d of its spans failed.", t.Summary.ErrorCount)
+	})
+}
+
+// NoToolLoop, named "no_tool_loop", fails a run that calls one tool with the same
+// arguments more than limit times.
+func NoToolLoop(limit int) Scorer {
+	return check("no_tool_loop", func(t *store.Trace) (string, error) {
+		if t.Summary.ToolCalls > limit {
+			if err := readable(t); err != nil {
+				return "", err
+			}
+		}
+		type call struct{ name, arguments string }
+		seen := map[call]int{}
+		for _, c := range toolCalls(t) {
+			var v any
+			dec := json.NewDecoder(strings.NewReader(c.Arguments))
+			if dec.UseNumber(); json.Valid([]byte(c.Arguments)) && dec.Decode(&v) == nil {
+				c.Arguments = string(lenient.Marshal(v)) // the order of keys is no difference
+			}
+			key := call{c.Name, c.Arguments}
+			if seen[key]++; seen[key] > limit {
+				return unless(false, "%s was called more than %d times with the same arguments.", c.Name, limit)
+			}
+		}
+		return "", nil
+	})
+}
+
+// A toolCall is a tool's span, or the model's request for it.
+type toolCall struct {
+	Name      string `json:"name"`
+	Arguments string `json:"arguments"`
+	Result    string `json:"result,omitempty"`
+	Error     string `json:"error,omitempty"`
+}
+
+// toolCalls returns the tools' spans, or what the model asked for if they are
+// missing or have no input.
+func toolCalls(t *store.Trace) []toolCall {
+	var ran, asked []toolCall
+	for _, n := range t.Tree() {
+		if s := n.Span; n.Own.ToolCalls > 0 {
+			c := toolCall{Name: s.Name, Arguments: s.Input.String(), Result: s.Output.String()}
+			if s.Error != nil {
+				c.Error = s.Error.Message
+			}
+			ran = append(ran, c)
+		} else if n.Own.ModelCalls > 0 && s.Status != mcpd.StatusError {
+			for _, part := range calls.Requested(s) {
+				asked = append(asked, toolCall{Name: part.Name, Arguments: string(part.Arguments)})
+			}
+		}
+	}
+	if len(asked) > 0 && !slices.ContainsFunc(ran, func(c toolCall) bool { return c.Arguments != "" }) {
+		return asked
+	}
+	return ran
+}
+
+// ToolOrder, named "tool_order", passes a run that called these tools in this
+// order, maybe among others. Calls that ran in parallel count in any order.
+func ToolOrder(names ...string) Scorer {
+	names = slices.Clone(names)
+	return check("tool_order", func(t *store.Trace) (string, error) {
+		tools := calls.ToolsOf(t.Tree())
+		return unless(tools.Include(names...), "Want %s; the tools were %s.", strings.Join(names, ", "), tools)
+	})
+}
+
+// CostBudget, named "cost_budget", passes a run that is known to have cost at most
+// so many US dollars. An unpriced or unmetered call fails it, unless the provider
+// refused that call with an HTTP error.
+func CostBudget(usd float64) Scorer {
+	return check("cost_budget", func(t *store.Trace) (string, error) {
+		if doubt := calls.CostDoubt(t); doubt != "" {
+			return unless(false, "The cost is not known: %s.", doubt)
+		}
+		return unless(calls.Within(t.Summary.CostUSD, usd), "It cost %s, and the budget is %s.", term.USD(t.Summary.CostUSD), term.USD(usd))
+	})
+}
+
+// LatencyBudget, named "latency_budget", passes a run that ended within d.
+func LatencyBudget(d time.Duration) Scorer {
+	return check("latency_budget", func(t *store.Trace) (string, error) {
+		if !t.Summary.RootEnded {
+			return "The run never ended.", nil
+		}
+		return unless(t.Summary.Duration <= d, "It took %s, and the budget is %s.", term.Duration(t.Summary.Duration), term.Duration(d))
+	})
+}

@@ -1,0 +1,75 @@
+package eval
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/store"
+)
+
+// These bound what a model is shown, in bytes and items, and so what it costs.
+const (
+	longText  = 16 << 10
+	shortText = 2 << 10
+	mostItems = 40
+)
+
+type shownRun struct {
+	Question     string     `json:"question"`
+	ToolCalls    []toolCall `json:"tool_calls,omitempty"`
+	CallsLeftOut int        `json:"tool_calls_left_out,omitempty"`
+	Answer       string     `json:"answer"`
+	Status       string     `json:"status"`
+}
+
+func showRun(t *store.Trace) shownRun {
+	question, answer := t.Exchange()
+	run := shownRun{Question: shorten(question, longText), Answer: shorten(answer, longText), Status: statusOf(&t.Summary)}
+	run.ToolCalls, run.CallsLeftOut = thin(toolCalls(t))
+	for i, c := range run.ToolCalls {
+		run.ToolCalls[i] = toolCall{c.Name, shorten(c.Arguments, shortText), shorten(c.Result, shortText), shorten(c.Error, shortText)}
+	}
+	return run
+}
+
+type shownConversation struct {
+	Turns        []shownRun `json:"turns"`
+	TurnsLeftOut int        `json:"turns_left_out,omitempty"`
+}
+
+func showConversation(c *store.Conversation) (shown shownConversation, err error) {
+	if !slices.ContainsFunc(c.Turns, func(t store.Turn) bool { return t.Question != "" || t.Answer != "" }) {
+		return shown, ErrSkip
+	}
+	turns, leftOut := thin(c.Turns)
+	each := min(longText, shortText*mostItems/len(turns))
+	for _, t := range turns {
+		shown.Turns = append(shown.Turns, shownRun{Question: shorten(t.Question, each), Answer: shorten(t.Answer, each), Status: statusOf(&t.Summary)})
+	}
+	shown.TurnsLeftOut = leftOut
+	return shown, nil
+}
+
+func statusOf(s *store.Summary) string {
+	if s.State != store.StateComplete || s.Status == mcpd.StatusUnset {
+		return string(s.State)
+	}
+	return string(s.Status)
+}
+
+// thin leaves out the middle of a long list.
+func thin[T any](list []T) (kept []T, leftOut int) {
+	if len(list) <= mostItems {
+		return list, 0
+	}
+	return slices.Concat(list[:mostItems/2], list[len(list)-mostItems/2:]), len(list) - mostItems
+}
+
+// shorten leaves out the middle of a long text.
+func shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit/2]+" […] "+text[len(text)-limit/2:], "")
+}

@@ -1,0 +1,193 @@
+// Package calls answers questions about a trace's tool and model calls that
+// scorers and test assertions must answer alike.
+package calls
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/store"
+)
+
+// Waves splits spans, which are in the order of their start, into groups that
+// ran one after another. Within a group the order is chance: the spans overlap,
+// or have the same batch. See [Batches].
+func Waves(spans []*store.Node, batches map[*store.Node]*store.Node) (waves [][]*store.Node) {
+	var starts []int               // of the waves so far
+	first := map[*store.Node]int{} // of each batch
+	for i, n := range spans {
+		partner := i
+		if len(starts) > 0 {
+			from := starts[len(starts)-1]
+			if slices.ContainsFunc(spans[from:i], func(m *store.Node) bool { return overlap(m, n) }) {
+				partner = from
+			}
+		}
+		if batch := batches[n]; batch != nil {
+			if _, known := first[batch]; !known {
+				first[batch] = i
+			}
+			partner = min(partner, first[batch])
+		}
+		starts = append(starts, i)
+		for starts[len(starts)-1] > partner {
+			starts = starts[:len(starts)-1]
+		}
+	}
+	for i, from := range starts {
+		to := len(spans)
+		if i+1 < len(starts) {
+			to = starts[i+1]
+		}
+		waves = append(waves, spans[from:to:to])
+	}
+	return waves
+}
+
+func overlap(earlier, later *store.Node) bool {
+	if !earlier.Span.Open() && !later.Span.Start.Before(earlier.Span.End) {
+		return false
+	}
+	for later.Depth > earlier.Depth {
+		later = later.Parent
+	}
+	return later != earlier
+}
+
+// Batches maps the spans that were free to run side by side to what they share: a
+// workflow_parallel or, for tools, their step or the model call that asked for
+// them all at once. Quick work often fails to overlap even when it is parallel.
+func Batches(tree []*store.Node) map[*store.Node]*store.Node {
+	batches := map[*store.Node]*store.Node{}
+	asked := map[*store.Node]*store.Node{} // the latest model call beneath each span
+	fork := map[*store.Node]*store.Node{}  // the workflow_parallel above each span
+	for _, n := range tree {
+		p := n.Parent
+		if p == nil {
+			continue
+		}
+		if fork[n] = fork[p]; fork[n] == nil && p.Span.Kind == mcpd.KindWorkflowParallel {
+			fork[n] = p
+		}
+		switch {
+		case p.Span.Kind == mcpd.KindWorkflowParallel:
+			batches[n] = fork[n]
+		case n.Own.ModelCalls > 0:
+			asked[p] = n
+		case n.Span.Kind.Family() != mcpd.FamilyTool:
+		case fork[n] != nil:
+			batches[n] = fork[n]
+		case p.Span.Kind == mcpd.KindModelStep:
+			batches[n] = p
+		case asked[p] != nil && slices.ContainsFunc(Requested(asked[p].Span), func(c mcpd.Part) bool { return c.Name == n.Span.Name }):
+			batches[n] = asked[p]
+		}
+	}
+	return batches
+}
+
+// Requested returns the tool calls in a model's answer.
+func Requested(call *mcpd.SpanRecord) (parts []mcpd.Part) {
+	for _, m := range call.Output.Messages {
+		for _, p := range m.Parts {
+			if p.Type == mcpd.PartToolCall {
+				parts = append(parts, p)
+			}
+		}
+	}
+	return parts
+}
+
+// Tools holds the names of the tools that ran, wave by wave. See [Waves].
+type Tools [][]string
+
+// ToolsOf returns the tools of a tree.
+func ToolsOf(tree []*store.Node) (tools Tools) {
+	spans := slices.DeleteFunc(slices.Clone(tree), func(n *store.Node) bool { return n.Own.ToolCalls == 0 })
+	slices.SortStableFunc(spans, func(a, b *store.Node) int { return a.Span.Start.Compare(b.Span.Start) })
+	for _, wave := range Waves(spans, Batches(tree)) {
+		names := make([]string, len(wave))
+		for i, n := range wave {
+			names[i] = n.Span.Name
+		}
+		slices.Sort(names)
+		tools = append(tools, names)
+	}
+	return tools
+}
+
+// Len returns the number of calls.
+func (t Tools) Len() int { return len(slices.Concat(t...)) }
+
+// Include reports whether the named tools ran in this order, maybe among others.
+func (t Tools) Include(names ...string) bool {
+	for _, wave := range t {
+		left := slices.Clone(wave)
+		for len(names) > 0 {
+			i := slices.Index(left, names[0])
+			if i < 0 {
+				break
+			}
+			left, names = slices.Delete(left, i, i+1), names[1:]
+		}
+	}
+	return len(names) == 0
+}
+
+// String returns a list such as "a, (b | c), d".
+func (t Tools) String() string {
+	waves := make([]string, len(t))
+	for i, wave := range t {
+		if waves[i] = strings.Join(wave, " | "); len(wave) > 1 {
+			waves[i] = "(" + waves[i] + ")"
+		}
+	}
+	return cmp.Or(strings.Join(waves, ", "), "none")
+}
+
+// TokenDoubt says why a trace's tokens may be more than its summary's, or is
+// empty if they are all known.
+func TokenDoubt(t *store.Trace) string {
+	return doubt(t, func(n *store.Node) bool { return n.Priced && !n.Metered && n.Own.ModelCalls > 0 }, "unmetered")
+}
+
+// CostDoubt is [TokenDoubt] for the cost.
+func CostDoubt(t *store.Trace) string {
+	return doubt(t, func(n *store.Node) bool { return n.Own.UnpricedCalls > 0 }, "unpriced")
+}
+
+func doubt(t *store.Trace, also func(*store.Node) bool, word string) string {
+	if slices.ContainsFunc(t.Notes, func(n mcpd.Note) bool { return n.Aspect == mcpd.AspectLoss }) {
+		return "records were lost"
+	}
+	for _, n := range t.Tree() {
+		state := word
+		switch {
+		case n.Own.ModelCalls > 0 && n.Span.Open():
+			state = "still open"
+		case n.Own.UnmeteredCalls > 0 && !refused(n.Span):
+			state = "unmetered"
+		case !also(n):
+			continue
+		}
+		return fmt.Sprintf("the call to %q is %s", cmp.Or(n.Model, n.Span.Name), state)
+	}
+	return ""
+}
+
+// refused reports whether the provider answered with an HTTP error, which it
+// does not bill.
+func refused(s *mcpd.SpanRecord) bool {
+	if s.Error == nil {
+		return false
+	}
+	status, err := strconv.Atoi(s.Error.Type)
+	return err == nil && 300 <= status && status < 600
+}
+
+// Within reports whether a cost is within a budget, but for the rounding of a sum.
+func Within(cost, budget float64) bool { return cost <= budget*(1+1e-9) }
