@@ -9,6 +9,7 @@
 package exporter
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/mcpd-go/mcpd"
@@ -47,23 +48,27 @@ type Options struct {
 
 // A translator turns records into spans.
 type translator struct {
-	Options
-	writer vocab.Writer
-	ledger ledger
+	spansOnly bool
+	// carried marks the routes whose records travel as spans instead.
+	carried [routeCount]bool
+	writer  vocab.Writer
+	ledger  ledger
 }
 
 func newTranslator(o *Options) (*translator, error) {
-	t := new(translator)
-	if o != nil {
-		t.Options = *o
+	o = cmp.Or(o, new(Options))
+	t := &translator{spansOnly: o.SpansOnly}
+	if o.TracesOnly || o.Preset != "" {
+		t.carryAll()
 	}
-	t.TracesOnly = t.TracesOnly || t.Preset != ""
 	var err error
-	if t.writer, err = vocab.NewWriter(string(t.Preset)); err != nil {
+	if t.writer, err = vocab.NewWriter(string(o.Preset)); err != nil {
 		return nil, fmt.Errorf("exporter: %w", err)
 	}
 	return t, nil
 }
+
+func (t *translator) carryAll() { t.carried[routeLogs], t.carried[routeMetrics] = true, true }
 
 // A route is one of OTLP's three signals.
 type route int
@@ -78,15 +83,17 @@ const (
 // sort notes b's spans in the ledger, and returns what goes by each route.
 func (t *translator) sort(b mcpd.Batch) (by [routeCount]mcpd.Batch) {
 	t.ledger.enter(b.Spans)
-	switch b.Spans = ended(b.Spans); {
-	case t.SpansOnly:
-		by[routeTraces].Spans = b.Spans
-	case t.TracesOnly:
-		by[routeTraces] = b
-	default:
-		by[routeTraces].Spans, by[routeMetrics].Metrics = b.Spans, b.Metrics
-		b.Spans, b.Metrics = nil, nil
-		by[routeLogs] = b
+	if by[routeTraces].Spans = ended(b.Spans); t.spansOnly {
+		return by
+	}
+	by[routeMetrics].Metrics = b.Metrics
+	b.Spans, b.Metrics = nil, nil
+	by[routeLogs] = b
+	for r, carried := range t.carried {
+		if carried {
+			by[routeTraces].Append(by[r])
+			by[r] = mcpd.Batch{}
+		}
 	}
 	return by
 }

@@ -20,7 +20,8 @@ type ledger struct {
 }
 
 const (
-	maxEntries = 1 << 16
+	maxEntries      = 1 << 16
+	maxTraceEntries = 1 << 18
 	// maxAncestors and maxTwinSearch keep a batch linear.
 	maxAncestors  = 256
 	maxTwinSearch = 64
@@ -86,10 +87,11 @@ func (l *ledger) enter(spans []mcpd.SpanRecord) {
 func (l *ledger) note(s *mcpd.SpanRecord) {
 	a := l.recent[s.TraceID]
 	if a == nil {
-		if a = l.older[s.TraceID]; a == nil {
+		if a = l.older[s.TraceID]; a == nil || len(a.spans) > maxTraceEntries {
 			a = &account{spans: map[mcpd.SpanID]*entry{}}
 		}
 		l.recent[s.TraceID] = a
+		l.entries += min(len(a.spans), maxEntries/16)
 	}
 	find := func(id mcpd.SpanID) *entry {
 		if a.spans[id] == nil {

@@ -61,6 +61,8 @@ func OTLP(o *OTLPOptions) (mcpd.Sink, error) {
 		if s.destinations[r], err = newDestination(o, r); err != nil {
 			return nil, fmt.Errorf("exporter: %w setting: %w", mcpd.ErrInvalid, err)
 		}
+		// Where only traces have an address, nothing is listening on the default one.
+		t.carried[r] = t.carried[r] || s.destinations[r].isDefault && !s.destinations[routeTraces].isDefault
 	}
 	return s, nil
 }

@@ -23,6 +23,7 @@ type destination struct {
 	client       *http.Client
 	timeout      time.Duration
 	asJSON, gzip bool
+	isDefault    bool // nothing gave the url
 }
 
 // An environment reads OTEL_EXPORTER_OTLP_* for one signal.
@@ -45,6 +46,8 @@ func newDestination(o *OTLPOptions, r route) (d destination, err error) {
 	if d.url, err = env.endpoint(o.Endpoint); err != nil {
 		return d, err
 	}
+	fromEnv, _ := env.get("ENDPOINT")
+	d.isDefault = o.Endpoint+fromEnv == ""
 	if d.header, err = env.headers(o.Headers); err != nil {
 		return d, err
 	}

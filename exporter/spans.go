@@ -31,7 +31,7 @@ func Spans(e sdktrace.SpanExporter, o *Options) (mcpd.Sink, error) {
 	} else if e == nil {
 		return nil, fmt.Errorf("exporter: %w span exporter: it is nil", mcpd.ErrInvalid)
 	}
-	t.TracesOnly = true
+	t.carryAll()
 	return &spanSink{translator: t, exporter: e}, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/tidwall/gjson"
 	"go.opentelemetry.io/collector/pdata/plog"
@@ -125,14 +126,57 @@ func sameKey(key, camel string) bool {
 	return strings.EqualFold(strings.ReplaceAll(key, "_", ""), camel)
 }
 
-// usable reports whether a request that holds one record decodes.
-func (s *signal) usable(request []byte, isJSON bool, o *outcome) bool {
-	err := s.read(request, isJSON, nil)
-	if err != nil && o.cause == nil {
-		o.cause = fmt.Errorf("malformed record in %q: %w", s.keys[2], withoutData(err))
+// usableJSON reports whether a record decodes, and rejects it if not.
+func (s *signal) usableJSON(record gjson.Result, o *outcome) bool {
+	return o.accept(record, "record", func(text string) error {
+		return s.read(fmt.Appendf(nil, `{%q:[{%q:[{%q:[%s]}]}]}`, s.keys[0], s.keys[1], s.keys[2], text), true, nil)
+	})
+}
+
+// accept reports whether decode takes a record in JSON. If not it rejects the
+// record, and names the field that decode does not take alone.
+func (o *outcome) accept(record gjson.Result, what string, decode func(string) error) bool {
+	err := decode(record.Raw)
+	if err == nil {
+		return true
 	}
+	cause := withoutData(err)
+	if o.cause == nil && record.IsObject() {
+		for key, value := range record.ForEach {
+			if err := decode("{" + key.Raw + ":" + value.Raw + "}"); err != nil {
+				cause = fmt.Errorf("field %q: %w", key.Str, fieldError(key.Str, err))
+				break
+			}
+		}
+	}
+	o.reject(1, fmt.Errorf("malformed %s: %w", what, cause))
+	return false
+}
+
+// fieldError says what a field should be, where the decoder's words do not.
+func fieldError(name string, err error) error {
+	_, isTime := errors.AsType[*time.ParseError](err)
+	switch {
+	case isTime:
+		return errors.New("want a time such as 2026-03-01T12:00:00Z")
+	case name == "traceId":
+		return errors.New("want 32 hex digits")
+	case name == "spanId" || name == "parentSpanId":
+		return errors.New("want 16 hex digits")
+	case strings.HasSuffix(name, "UnixNano"):
+		return errors.New("want a whole number of nanoseconds since 1970")
+	case strings.Contains(err.Error(), "ReadEnumValue"):
+		return errors.New("want an enumeration as a number without quotes")
+	case strings.Contains(err.Error(), "assertInteger"):
+		return errors.New("want a whole number without a decimal point")
+	}
+	return withoutData(err)
+}
+
+func (s *signal) usableProto(record field, o *outcome) bool {
+	err := s.read(wrap(0, wrap(1, record.whole)), false, nil)
 	if err != nil {
-		o.rejected++
+		o.reject(1, fmt.Errorf("malformed record: %w", err))
 	}
 	return err == nil
 }
@@ -151,7 +195,7 @@ func (s *signal) siftJSON(dst []byte, object gjson.Result, level int, o *outcome
 		}
 		dst = append(dst, '[')
 		for _, item := range value.ForEach {
-			if level < 2 || s.usable(fmt.Appendf(nil, `{%q:[{%q:[{%q:[%s]}]}]}`, s.keys[0], s.keys[1], s.keys[2], item.Raw), true, o) {
+			if level < 2 || s.usableJSON(item, o) {
 				dst = s.siftJSON(appendComma(dst), item, level+1, o)
 			}
 		}
@@ -178,7 +222,7 @@ func (s *signal) siftProto(message []byte, level int, o *outcome) (dst []byte) {
 	for f := range fields(message) {
 		if f.number != childFields[level] || f.typ != protowire.BytesType {
 			dst = append(dst, f.whole...)
-		} else if level < 2 || s.usable(wrap(0, wrap(1, f.whole)), false, o) {
+		} else if level < 2 || s.usableProto(f, o) {
 			dst = append(dst, wrap(level, s.siftProto(f.content, level+1, o))...)
 		}
 	}
@@ -191,11 +235,12 @@ func wrap(level int, content []byte) []byte {
 
 // quotedData matches where decoders quote their input, which may hold a secret.
 var quotedData = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?s), error found in .*| ?"(?:[^"\\]|\\.)*"|(unknown \w+:?|number) .*`)
+	return regexp.MustCompile(`(?s) ?"(?:[^"\\]|\\.)*"|(unknown \w+|number):? .*`)
 })
 
 func withoutData(err error) error {
-	return errors.New(quotedData().ReplaceAllString(err.Error(), "$1"))
+	text, _, _ := strings.Cut(err.Error(), ", error found in ")
+	return errors.New(quotedData().ReplaceAllString(text, "$1"))
 }
 
 // syntaxError says what is wrong with text that is not JSON.

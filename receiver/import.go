@@ -237,8 +237,13 @@ func (im *importer) addObject(at place, text []byte) {
 	}
 	var o outcome
 	b, object := &o.batch, gjson.ParseBytes(text)
+	left := int64(limitsFor(im.MaxRecordSize).records)
 	known, other := false, false
 	for key, list := range object.ForEach {
+		if left -= list.Get("#").Int(); left < 0 {
+			im.bad(at, 1, errors.New("too many records in one object"))
+			return
+		}
 		switch key.Str {
 		case "spans":
 			decodeEach(&b.Spans, mcpd.SignalSpan, list, &o)
@@ -276,9 +281,7 @@ func decodeEach[T any](dst *[]T, signal mcpd.Signal, list gjson.Result, o *outco
 	}
 	for _, item := range list.ForEach {
 		var record T
-		if err := json.Unmarshal([]byte(item.Raw), &record); err != nil {
-			o.reject(1, fmt.Errorf("malformed %s: %w", signal, withoutData(err)))
-		} else {
+		if o.accept(item, string(signal), func(text string) error { return json.Unmarshal([]byte(text), &record) }) {
 			*dst = append(*dst, record)
 		}
 	}

@@ -86,7 +86,7 @@ func (n *Node) count() (doubt bool) {
 			n.Own.ModelCalls = 1
 		}
 	}
-	if n.family == mcpd.FamilyTool {
+	if n.family == mcpd.FamilyTool && !n.repeatsTool() {
 		n.Own.ToolCalls = 1
 	}
 	n.Model = s.Model
@@ -102,6 +102,18 @@ func (n *Node) count() (doubt bool) {
 		n.Own.UnpricedCalls = 1
 	}
 	return false
+}
+
+// repeatsTool reports whether n is the server's side of an MCP call, or the
+// client's side beneath the span that a framework opened for the same tool.
+func (n *Node) repeatsTool() bool {
+	const maxHops = 8 // spans of the transport lie between
+	p := n.Parent
+	for hops := 0; p != nil && p.family == mcpd.FamilyOther && hops < maxHops; hops++ {
+		p = p.Parent
+	}
+	return n.Span.Kind == mcpd.KindMCPToolCall && p != nil && p.family == mcpd.FamilyTool && p.Span.Name == n.Span.Name &&
+		(p.Span.ToolCallID == n.Span.ToolCallID || p.Span.ToolCallID == "" || n.Span.ToolCallID == "")
 }
 
 func (n *Node) tellParent() {

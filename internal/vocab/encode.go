@@ -38,7 +38,7 @@ func appendPart(buf []byte, p *mcpd.Part) []byte {
 
 // decodeMessages is the exact inverse of encodeMessages.
 func decodeMessages(array gjson.Result) (messages []mcpd.Message) {
-	for _, object := range array.ForEach {
+	for object := range items(array) {
 		var m mcpd.Message
 		for key, v := range object.ForEach {
 			switch key.Str {
@@ -47,7 +47,7 @@ func decodeMessages(array gjson.Result) (messages []mcpd.Message) {
 			case "name":
 				m.Name = v.Str
 			case "parts":
-				for _, part := range v.ForEach {
+				for part := range items(v) {
 					m.Parts = append(m.Parts, decodePart(part))
 				}
 			}

@@ -10,6 +10,7 @@ const (
 	keyOperation      = "gen_ai.operation.name"
 	keyProvider       = "gen_ai.provider.name"
 	keyConversation   = "gen_ai.conversation.id"
+	keySession        = "session.id"
 	keyToolName       = "gen_ai.tool.name"
 	keyAgentName      = "gen_ai.agent.name"
 	keyToolArguments  = "gen_ai.tool.call.arguments"
@@ -48,6 +49,7 @@ func genAI() vocabulary {
 			factModel:        {"gen_ai.response.model"},
 			factProvider:     {keyProvider, "gen_ai.system"},
 			factResponseID:   {"gen_ai.response.id"},
+			factToolName:     {keyToolName},
 			factToolCallID:   {"gen_ai.tool.call.id"},
 			factFinishReason: {keyFinishReasons, "gen_ai.response.finish_reason", "gen_ai.response.stop_reason", "anthropic.message.stop_reason"},
 			factServiceTier:  {"openai.response.service_tier", "gen_ai.openai.response.service_tier"},
@@ -71,7 +73,7 @@ func genAI() vocabulary {
 			factOutputMessages:    {keyOutputMessages, "gen_ai.response.text"},
 			factInput:             {keyToolArguments, keyPrompt, "gen_ai.tool.input", "gen_ai.retrieval.query.text"},
 			factOutput:            {keyToolResult, keyCompletion, "gen_ai.tool.output", "gen_ai.retrieval.documents"},
-			factSession:           {"session.id", keyConversation},
+			factSession:           {keyConversation, keySession},
 			factUser:              {"user.id"},
 			factFirstTokenSeconds: {keyFirstChunk, "gen_ai.client.operation.time_to_first_chunk"},
 		},

@@ -27,6 +27,7 @@ func general() vocabulary {
 			factServiceVersion: {"service.version"},
 			factErrorType:      {"error.type"},
 			factErrorMessage:   {"error.message"},
+			factToolName:       {"spring.ai.tool.definition.name"},
 			factInput:          {"spring.ai.tool.call.arguments"},
 			factOutput:         {"spring.ai.tool.call.result"},
 		},

@@ -124,6 +124,7 @@ func headerAttrs(h *mcpd.Header) mcpd.Attrs {
 	attrs := mcpd.Attrs{{Key: keyFormat, Value: format}, {Key: keyID, Value: h.ID.String()}}
 	writeFields(&attrs, correlationBindings(), &h.Correlation)
 	put(&attrs, keyConversation, h.Correlation.Session())
+	put(&attrs, keySession, h.Correlation.Session())
 	return attrs
 }
 
@@ -140,7 +141,8 @@ func readHeader(attrs mcpd.Attrs, h *mcpd.Header) {
 }
 
 func isHeaderKey(key string) bool {
-	return key == keyConversation || slices.ContainsFunc(correlationBindings(), func(b binding[mcpd.Correlation]) bool { return b.key == key })
+	return key == keyConversation || key == keySession ||
+		slices.ContainsFunc(correlationBindings(), func(b binding[mcpd.Correlation]) bool { return b.key == key })
 }
 
 // WriteLogs returns b's logs as log records, and its scores, feedback and notes

@@ -20,7 +20,7 @@ func appendMessages(dst []mcpd.Message, v gjson.Result, role string, depth int) 
 	case depth > maxWrapping:
 		return dst, false
 	case v.IsArray():
-		for _, item := range v.ForEach {
+		for item := range items(v) {
 			if dst, ok = appendMessages(dst, item, role, depth+1); !ok {
 				break
 			}
@@ -78,8 +78,11 @@ func readMessage(v gjson.Result, role string, depth int) (m mcpd.Message, ok boo
 		}
 	}
 	if inner.IsObject() && depth < maxWrapping {
-		if names := class.Array(); class.IsArray() && len(names) > 0 {
-			typ = strings.TrimSuffix(strings.TrimSuffix(names[len(names)-1].Str, "Chunk"), "Message")
+		// LangChain's id is the path of a class, such as HumanMessage.
+		for name := range items(class) {
+			if name, ok := strings.CutSuffix(strings.TrimSuffix(name.Str, "Chunk"), "Message"); ok {
+				typ = name
+			}
 		}
 		if m, ok := readMessage(inner, cmp.Or(standardRole(typ), role), depth+1); ok {
 			return m, true
@@ -138,13 +141,11 @@ func standardRole(role string) string {
 }
 
 func appendParts(parts []mcpd.Part, content gjson.Result) []mcpd.Part {
-	switch {
-	case content.IsArray():
-		for _, item := range content.ForEach {
-			parts = append(parts, readPart(item, "", 0))
-		}
-	case content.Type != gjson.Null && (content.Type != gjson.String || content.Str != ""):
-		parts = append(parts, readPart(content, "", 0))
+	if content.Type == gjson.Null || content.Type == gjson.String && content.Str == "" {
+		return parts
+	}
+	for item := range items(content) {
+		parts = append(parts, readPart(item, "", 0))
 	}
 	return parts
 }
@@ -159,7 +160,7 @@ func appendCalls(parts []mcpd.Part, calls gjson.Result) []mcpd.Part {
 			return parts
 		}
 	}
-	for _, call := range calls.Array() {
+	for call := range items(calls) {
 		parts = append(parts, readPart(call, mcpd.PartToolCall, 0))
 	}
 	return parts
@@ -262,12 +263,12 @@ func readTools(v gjson.Result) (tools []mcpd.Tool) {
 	if !v.IsArray() {
 		return nil
 	}
-	for _, item := range v.ForEach {
+	for item := range items(v) {
 		if item.Type == gjson.String {
 			item = parseOrText(item.Str)
 		}
 		if declared := first(item, "functionDeclarations", "function_declarations"); declared.IsArray() {
-			for _, function := range declared.ForEach {
+			for function := range items(declared) {
 				tools = append(tools, readTool(function))
 			}
 		} else {

@@ -60,7 +60,7 @@ type spanBinding = binding[mcpd.SpanRecord]
 
 var correlationBindings = sync.OnceValue(func() []binding[mcpd.Correlation] {
 	return []binding[mcpd.Correlation]{
-		{"session.id", func(c *mcpd.Correlation) any { return &c.SessionID }},
+		{"mcpd.session_id", func(c *mcpd.Correlation) any { return &c.SessionID }},
 		{"user.id", func(c *mcpd.Correlation) any { return &c.UserID }},
 		{keyThread, func(c *mcpd.Correlation) any { return &c.ThreadID }},
 		{keyRequest, func(c *mcpd.Correlation) any { return &c.RequestID }},
@@ -106,7 +106,7 @@ var spanBindings = sync.OnceValue(func() []spanBinding {
 var spanKeys = sync.OnceValue(func() map[string]*spanBinding {
 	keys := map[string]*spanBinding{}
 	for _, key := range []string{
-		keyOperation, keyProvider, keyConversation, keyToolName, keyAgentName, keyFinishReasons, keyFirstChunk, "error.type",
+		keyOperation, keyProvider, keyConversation, keySession, keyToolName, keyAgentName, keyFinishReasons, keyFirstChunk, "error.type",
 		keyInputMessages, keyOutputMessages, keyToolArguments, keyToolResult, keyInputValue, keyOutputValue,
 	} {
 		keys[key] = nil
@@ -234,8 +234,14 @@ func readNative(in *Span, b *mcpd.Batch) error {
 	}
 	if record := in.Attrs.Get(keyRecord); record != nil {
 		var carried mcpd.Batch
-		if json.Unmarshal([]byte(text(record)), &carried) != nil {
-			return fmt.Errorf("%s does not hold a batch of records", keyRecord)
+		n := 0
+		for key, list := range parse(text(record)).ForEach {
+			if n += int(list.Get("#").Int()); strings.EqualFold(key.Str, "spans") {
+				n++
+			}
+		}
+		if n != 1 || json.Unmarshal([]byte(text(record)), &carried) != nil {
+			return fmt.Errorf("%s does not hold a batch of one record", keyRecord)
 		}
 		b.Append(carried)
 		return nil

@@ -31,6 +31,7 @@ func openInference() vocabulary {
 			factRequestModel: {"llm.request.model_name"},
 			factProvider:     {"llm.provider", "llm.system"},
 			factFinishReason: {"llm.finish_reason"},
+			factToolName:     {"tool.name"},
 			factToolCallID:   {"tool.id", "tool_call.id"},
 			factParameters:   {"llm.invocation_parameters", "embedding.invocation_parameters"},
 			factInputTokens:  {"llm.token_count.prompt"},
@@ -46,9 +47,8 @@ func openInference() vocabulary {
 			factOutputCost:   {"llm.cost.completion"},
 			factInput:        {keyInputValue},
 			factOutput:       {keyOutputValue},
-			factSession:      {"session.id"},
 			factTags:         {"tag.tags"},
-			factNone:         {"input.mime_type", "output.mime_type", "tool.name"},
+			factNone:         {"input.mime_type", "output.mime_type"},
 		},
 		inputPrefix: "llm.input_messages.", outputPrefix: "llm.output_messages.", toolPrefix: "llm.tools.",
 		amend: func(r *reading) {
@@ -80,7 +80,6 @@ func langChainResponseID(result gjson.Result) string {
 func writeOpenInference(w *writing) {
 	s := w.record
 	w.kind("CHAIN")
-	w.fact(factSession, s.Correlation.Session())
 	w.fact(factTags, array(s.Tags...))
 	w.payloads()
 	if s.Input.JSON != "" || len(s.Input.Messages) > 0 {
@@ -91,7 +90,7 @@ func writeOpenInference(w *writing) {
 	}
 	switch broader(s.Kind) {
 	case mcpd.KindToolCall:
-		w.set("tool.name", s.Name)
+		w.fact(factToolName, s.Name)
 	case mcpd.KindRAGEmbedding:
 		w.set("embedding.model_name", s.Model)
 	case mcpd.KindModelInference:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -121,7 +122,7 @@ func restoreOrigin(scope string, c *mcpd.Correlation, attrs mcpd.Attrs) (Origin,
 	o := Origin{Scope: scope, Correlation: mcpd.Correlation{
 		Project: c.Project, Environment: c.Environment, ServiceName: c.ServiceName, ServiceVersion: c.ServiceVersion,
 	}}
-	o.rest = pop(&attrs, keyResource, func(j mcpd.RawJSON) bool { return len(j) > len("{}") && j[0] == '{' })
+	o.rest = pop(&attrs, keyResource, func(j mcpd.RawJSON) bool { return len(j) > len("{}") && j[0] == '{' && modest(j) })
 	o.ScopeVersion = pop(&attrs, keyScopeVersion, func(s string) bool { return s != "" })
 	return o, attrs
 }
@@ -144,7 +145,7 @@ func (s *Span) restore(r *mcpd.SpanRecord) (attrs mcpd.Attrs) {
 	s.Origin, attrs = restoreOrigin(r.Scope, &r.Correlation, r.Attributes)
 	pop(&attrs, keyEvents, func(j mcpd.RawJSON) bool {
 		var events []Event
-		if json.Unmarshal([]byte(j), &events) == nil && !slices.ContainsFunc(events, func(e Event) bool { return e.Time.IsZero() }) {
+		if modest(j) && json.Unmarshal([]byte(j), &events) == nil && !slices.ContainsFunc(events, func(e Event) bool { return e.Time.IsZero() }) {
 			s.Events = events
 		}
 		return len(s.Events) > 0
@@ -163,6 +164,10 @@ func (s *Span) restore(r *mcpd.SpanRecord) (attrs mcpd.Attrs) {
 	})
 	return attrs
 }
+
+// modest reports whether j has few enough members to become OTLP's maps, which
+// take quadratic time to fill.
+func modest(j mcpd.RawJSON) bool { return strings.Count(string(j), `":`) <= 4096 }
 
 func usualSpanKind(kind mcpd.Kind) trace.SpanKind {
 	if isCall(kind) {

@@ -156,6 +156,9 @@ const maxMerged = 64
 // notes on the span what the attributes did not say.
 func (r *reading) response(body gjson.Result) (messages []mcpd.Message) {
 	s := r.out
+	if s.Kind != mcpd.KindRAGEmbedding && !isResponse(body) {
+		return []mcpd.Message{mcpd.TextMessage(mcpd.RoleAssistant, body.Raw)}
+	}
 	for _, key := range [...]string{"choices", "generations", "output", "messages"} {
 		if messages = readMessages(body.Get(key), mcpd.RoleAssistant); messages != nil {
 			break
@@ -183,4 +186,17 @@ func (r *reading) response(body gjson.Result) (messages []mcpd.Message) {
 	r.readCounts()
 	r.counts.readObject(first(body, "usage", "usageMetadata", "usage_metadata"))
 	return messages
+}
+
+// isResponse tells the body of an API from an answer that is itself JSON.
+func isResponse(body gjson.Result) bool {
+	n, last := 0, ""
+	for key := range body.ForEach {
+		switch n, last = n+1, key.Str; last {
+		case "role", "choices", "generations", "candidates", "kwargs", "object", "tool_calls", "toolCalls",
+			"usage", "usage_metadata", "usageMetadata", "finishReason", "finish_reason", "stopReason", "warnings":
+			return true
+		}
+	}
+	return n == 1 && slices.Contains([]string{"content", "text", "message", "messages", "output"}, last)
 }

@@ -188,6 +188,12 @@ func (r *reading) call() {
 	if s.Model != "" || s.RequestModel != "" || isCall(s.Kind) {
 		s.Provider = cmp.Or(s.Provider, providerName(r.take(factProvider)))
 	}
+	// Tools are counted and found by the names of their spans.
+	if s.Kind.Family() == mcpd.FamilyTool {
+		if s.Name = cmp.Or(r.take(factToolName), s.Name); s.Name != r.in.Name {
+			put(&r.extra, "otel.span_name", r.in.Name)
+		}
+	}
 	s.ResponseID, s.ToolCallID, s.ServiceTier = r.take(factResponseID), r.take(factToolCallID), r.take(factServiceTier)
 	if reasons := list(r.peek(factFinishReason)); len(reasons) > 0 {
 		if s.FinishReason = reasons[0]; len(reasons) == 1 {

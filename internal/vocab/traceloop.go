@@ -16,6 +16,7 @@ func traceloop() vocabulary {
 			}},
 		},
 		names: map[fact][]string{
+			factToolName:     {"traceloop.entity.name"},
 			factTotalTokens:  {"llm.usage.total_tokens"},
 			factReasoning:    {"llm.usage.reasoning_tokens"},
 			factFinishReason: {"llm.response.finish_reason", "llm.response.stop_reason"},

@@ -2,6 +2,7 @@ package vocab
 
 import (
 	"encoding/json"
+	"iter"
 	"math"
 	"strconv"
 	"strings"
@@ -114,6 +115,20 @@ func objectAttrs(object gjson.Result) (attrs mcpd.Attrs) {
 		}
 	}
 	return attrs
+}
+
+// items yields the items of an array, and anything else whole. So it does an array
+// of a few bytes an item, which holds no messages and would grow a hundredfold.
+func items(v gjson.Result) iter.Seq[gjson.Result] {
+	const fewBytes, small = 12, 128
+	return func(yield func(gjson.Result) bool) {
+		most := len(v.Raw) / fewBytes
+		if !v.IsArray() || len(v.Raw) > small && strings.Count(v.Raw, ",") > most && v.Get("#").Int() > int64(most) {
+			yield(v)
+			return
+		}
+		v.ForEach(func(_, item gjson.Result) bool { return yield(item) })
+	}
 }
 
 // first returns the first of the paths that v has.

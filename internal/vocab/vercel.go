@@ -29,6 +29,7 @@ func vercel() vocabulary {
 			factRequestModel:     {"ai.model.id"},
 			factProvider:         {"ai.model.provider"},
 			factResponseID:       {"ai.response.id"},
+			factToolName:         {"ai.toolCall.name"},
 			factToolCallID:       {"ai.toolCall.id"},
 			factFinishReason:     {"ai.response.finishReason"},
 			factTools:            {"ai.prompt.tools"},
@@ -71,8 +72,10 @@ func amendVercel(r *reading) {
 	if len(answer.Parts) > 0 {
 		r.answer = []mcpd.Message{answer}
 	}
-	for _, value := range list(r.takeKey("ai.values")) {
-		r.prompt = append(r.prompt, mcpd.TextMessage(mcpd.RoleUser, parseOrText(value).String()))
+	if values := parseOrText(r.takeKey("ai.values")); values.Exists() {
+		for value := range items(values) {
+			r.prompt = append(r.prompt, mcpd.TextMessage(mcpd.RoleUser, parseOrText(value.String()).String()))
+		}
 	}
 	if r.out.Kind == mcpd.KindModelInference {
 		vercelCounts(r, parse(r.text("ai.response.providerMetadata")))

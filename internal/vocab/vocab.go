@@ -23,6 +23,7 @@ const (
 	factModel // the one that answered, or either where a vendor does not say
 	factProvider
 	factResponseID
+	factToolName
 	factToolCallID
 	factFinishReason
 	factServiceTier

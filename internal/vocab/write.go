@@ -73,6 +73,7 @@ func (w *writing) standard(own mcpd.Attrs) {
 	put(attrs, keyOperation, cmp.Or(text(own.Get(keyOperation)), operationName(r.Kind)))
 	put(attrs, keyProvider, wellKnownProvider(r.Provider))
 	put(attrs, keyConversation, r.Correlation.Session())
+	put(attrs, keySession, r.Correlation.Session())
 	w.counts(standard())
 	writeFields(attrs, spanBindings(), r)
 
