@@ -68,6 +68,8 @@ func (sh *shard) disagreements(ctx context.Context) (faults []string, err error)
 	if err := sh.settle(ctx, anyWriter); err != nil {
 		return nil, err
 	}
+	const beingDeleted = `SELECT trace_id FROM mcpd_doomed
+		WHERE (SELECT count() FROM system.mutations WHERE database = currentDatabase() AND NOT is_done) > 0`
 	var (
 		p                        params
 		id                       string
@@ -76,7 +78,8 @@ func (sh *shard) disagreements(ctx context.Context) (faults []string, err error)
 	err = sh.query(ctx, `SELECT trace_id, sum(r) AS held, sum(s) AS summaries, sum(c) AS covered FROM (
 			SELECT trace_id, 1 AS r, 0 AS s, 0 AS c FROM mcpd_records FINAL WHERE kind = `+p.int(int64(kindRecord))+`
 			UNION ALL SELECT trace_id, 0, 1, toUInt32(version) FROM mcpd_summaries FINAL WHERE NOT gone
-		) GROUP BY trace_id HAVING summaries != 1 OR covered != held ORDER BY trace_id LIMIT 100000`,
+		) WHERE trace_id NOT IN (`+beingDeleted+`)
+		GROUP BY trace_id HAVING summaries != 1 OR covered != held ORDER BY trace_id LIMIT 100000`,
 		&p, []any{&id, &held, &summaries, &covered}, func() error {
 			faults = append(faults, fmt.Sprintf("trace %x has %d records, and %d summaries made from %d", id, held, summaries, covered))
 			return nil

@@ -105,7 +105,9 @@ func (s *Store) open(ctx context.Context, dsn string, mustExist bool) error {
 		if err != nil {
 			return err
 		}
-		s.shards = append(s.shards, &shard{node: n, now: s.now, backlog: newBacklog()})
+		sh := &shard{node: n, now: s.now, backlog: newBacklog()}
+		sh.refused.at = map[mcpd.TraceID]time.Time{}
+		s.shards = append(s.shards, sh)
 	}
 	return nil
 }
@@ -115,6 +117,11 @@ type shard struct {
 	node
 	now     func() time.Time
 	backlog *backlog
+	// refused holds the erased traces that this Store has lately dealt with.
+	refused struct {
+		sync.Mutex
+		at map[mcpd.TraceID]time.Time
+	}
 }
 
 // shardOf says where a trace lives. Stored data depends on it, so it must never change.

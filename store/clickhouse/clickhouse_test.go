@@ -116,7 +116,32 @@ func TestAWriteThatSlipsPastAnErasureIsRemoved(t *testing.T) {
 	_, err = eraser.Trace(t.Context(), s.TraceID)
 	assert.ErrorIs(t, err, store.ErrNotFound)
 	assert.Equal(t, list(t, model(t, span(2, 1, noon)), store.Query{}), list(t, eraser, store.Query{}))
+	d.finishMutations()
 	assert.Zero(t, d.sum(held))
+}
+
+func TestAnErasedRunThatGoesOnDoesNotHoldUpItsWriter(t *testing.T) {
+	d := newDatabase(t, oneServer)
+	st := d.open(nil)
+	write(t, st, span(1, 2, noon)) // nothing says yet whose trace it is
+	_, err := st.Delete(t.Context(), store.Selector{UserID: "ada"})
+	require.NoError(t, err)
+
+	d.exec("SYSTEM STOP MERGES %s.mcpd_records") // a mutation now takes as long as on a huge table
+	for n := range byte(5) {
+		s := span(1, 3+n, noon)
+		s.Correlation.UserID = "ada"
+		write(t, st, s, span(2, 1+n, noon))
+	}
+	assert.Len(t, list(t, st, store.Query{}), 1)
+	_, err = st.Trace(t.Context(), mcpd.TraceID{1, 1})
+	assert.ErrorIs(t, err, store.ErrNotFound)
+	assert.NoError(t, st.Check(t.Context()))
+	assert.EqualValues(t, 1, d.sum("SELECT count() FROM system.mutations WHERE database = '%s' AND table = 'mcpd_records'"))
+
+	d.exec("SYSTEM START MERGES %s.mcpd_records")
+	d.finishMutations()
+	assert.EqualValues(t, 5, d.sum("SELECT count() FROM %s.mcpd_records WHERE kind = 1"))
 }
 
 func TestErasureBesideWriters(t *testing.T) {
@@ -149,6 +174,7 @@ func TestErasureBesideWriters(t *testing.T) {
 	kept := slices.DeleteFunc(spans, func(s mcpd.SpanRecord) bool { return s.Correlation.UserID != "to-be-kept" })
 	want := list(t, model(t, kept...), store.Query{})
 	assert.Equal(t, want, list(t, eraser, store.Query{Spanless: true}))
+	d.finishMutations()
 	// Not hidden, but gone: texts, old versions and all.
 	assert.EqualValues(t, len(want), d.sum("SELECT uniqExact(trace_id) FROM %s.mcpd_records WHERE kind != 0 SETTINGS apply_deleted_mask = 0"))
 	assert.Zero(t, d.sum("SELECT count() FROM %s.mcpd_summaries WHERE has(correlation.user, 'to-be-erased') SETTINGS apply_deleted_mask = 0"))

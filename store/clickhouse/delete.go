@@ -22,6 +22,11 @@ func (j job) has() string {
 	return fmt.Sprintf("trace_id IN (SELECT trace_id FROM mcpd_doomed WHERE job = %d)", j)
 }
 
+// hasBefore is the condition for their summaries from before an epoch.
+func (j job) hasBefore(epoch uint64) string {
+	return fmt.Sprintf("%s AND version < %d", j.has(), epoch<<32)
+}
+
 // Delete implements [store.Store]. It returns when the servers have rewritten the
 // parts that held the traces. After an error, call it again to finish the work.
 func (s *Store) Delete(ctx context.Context, sel store.Selector) (deleted store.Deleted, err error) {
@@ -97,17 +102,13 @@ func (sh *shard) keepOut(ctx context.Context, j job, sel store.Selector, f *back
 // purge removes a job's traces. Their summaries go last, so that a deletion that
 // was cut short finds them again.
 func (sh *shard) purge(ctx context.Context, j job) error {
-	if err := sh.mutate(ctx, "mcpd_records", j.has()); err != nil {
+	ctx, cancel := context.WithTimeout(ctx, longestStatement)
+	defer cancel()
+	if err := sh.mutate(ctx, "mcpd_records", j.has(), andWait); err != nil {
 		return err
 	}
-	_, epoch, err := sh.marks(ctx, sh.backlog.writer)
+	epoch, err := sh.raiseEpoch(ctx)
 	if err != nil {
-		return err
-	}
-	epoch++
-	var raised recordRows
-	raised.addMark(mark{version: epoch})
-	if err := sh.insertRecords(ctx, &raised); err != nil {
 		return err
 	}
 
@@ -122,20 +123,33 @@ func (sh *shard) purge(ctx context.Context, j job) error {
 	}
 
 	// The gone rows outrank a summary that someone is deriving from the old records.
-	// They are made from the rows that the mutation removes, and hide them at once.
-	old := fmt.Sprintf("%s AND version < %d", j.has(), epoch<<32)
-	err = sh.exec(ctx, fmt.Sprintf("INSERT INTO mcpd_summaries (age, trace_id, version, gone) SELECT age, trace_id, %d, true FROM mcpd_summaries WHERE %s", epoch<<32, old), nil)
-	if err != nil {
+	const sql = "INSERT INTO mcpd_summaries (age, trace_id, version, gone) SELECT age, trace_id, %d, true FROM mcpd_summaries WHERE %s"
+	if err := sh.exec(ctx, fmt.Sprintf(sql, epoch<<32, j.hasBefore(epoch)), nil); err != nil {
 		return err
 	}
-	return sh.mutate(ctx, "mcpd_summaries", old)
+	return sh.mutate(ctx, "mcpd_summaries", j.hasBefore(epoch), andWait)
 }
 
+// raiseEpoch returns an epoch later than any that had been read when it was called.
+func (sh *shard) raiseEpoch(ctx context.Context) (uint64, error) {
+	_, epoch, err := sh.marks(ctx, sh.backlog.writer)
+	if err != nil {
+		return 0, err
+	}
+	var raised recordRows
+	raised.addMark(mark{version: epoch + 1})
+	return epoch + 1, sh.insertRecords(ctx, &raised)
+}
+
+// The values of the server's mutations_sync.
+const (
+	inBackground = 0
+	andWait      = 1
+)
+
 // mutate deletes rows by rewriting their parts. A lightweight DELETE would only hide them.
-func (sh *shard) mutate(ctx context.Context, table, condition string) error {
-	ctx, cancel := context.WithTimeout(ctx, longestStatement)
-	defer cancel()
-	return sh.exec(ctx, "ALTER TABLE "+table+" DELETE WHERE "+condition, nil)
+func (sh *shard) mutate(ctx context.Context, table, condition string, wait int) error {
+	return sh.exec(ctx, fmt.Sprintf("ALTER TABLE %s DELETE WHERE %s SETTINGS mutations_sync = %d", table, condition, wait), nil)
 }
 
 func (sh *shard) traceIDs(ctx context.Context, sql string, p *params) (ids []mcpd.TraceID, err error) {

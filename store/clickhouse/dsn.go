@@ -78,17 +78,15 @@ func (t *target) applyDefaults() {
 	o := &t.options
 	o.DialTimeout = cmp.Or(o.DialTimeout, 10*time.Second) // it also bounds the wait for a free connection
 	o.MaxOpenConns = cmp.Or(o.MaxOpenConns, 32)
-	if o.Compression == nil {
-		o.Compression = &ch.Compression{Method: ch.CompressionLZ4}
-	}
 	// A recorder has already gathered the batch, so waiting for more only delays it.
 	if _, ok := o.Settings["async_insert"]; !ok {
 		o.Settings["async_insert"] = 0
 	}
 	// Whatever the user's profile says: no early acknowledgement, no partial or old answer.
 	maps.Copy(o.Settings, ch.Settings{
-		"wait_for_async_insert": 1, "skip_unavailable_shards": 0, "use_query_cache": 0, "mutations_sync": 1,
-		"read_overflow_mode": "throw", "result_overflow_mode": "throw", "timeout_overflow_mode": "throw",
+		"wait_for_async_insert": 1, "skip_unavailable_shards": 0, "use_query_cache": 0,
+		"use_skip_indexes_if_final_exact_mode": 1,
+		"read_overflow_mode":                   "throw", "result_overflow_mode": "throw", "timeout_overflow_mode": "throw",
 		"group_by_overflow_mode": "throw", "set_overflow_mode": "throw", "sort_overflow_mode": "throw",
 	})
 }

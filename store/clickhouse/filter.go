@@ -16,12 +16,10 @@ import (
 // read a shard's own tables, which hold all of its traces.
 func where(f *backend.Filter, p *params, more ...string) string {
 	all := append(conditions(f, p), more...)
-	// An index must not choose among the rows that FINAL reads, or it could pass over
-	// a newer version. It picks the keys instead, from any version.
 	if id := f.IndexedID(); id != "" {
-		key := p.bind("UInt64", fmt.Sprint(backend.IndexKey(id)))
-		all = append(all, "(age, trace_id) IN (SELECT age, trace_id FROM mcpd_summaries WHERE has(keys, "+key+"))")
+		all = append(all, hasKey(p, id))
 	} else if f.IDPrefix != "" {
+		// Finding the keys first spares reading every other column of every row.
 		all = append(all, "(age, trace_id) IN (SELECT age, trace_id FROM mcpd_summaries WHERE "+idRange(f, p)+")")
 	}
 	condition := strings.Join(all, " AND ")
@@ -81,6 +79,11 @@ func conditions(f *backend.Filter, p *params) []string {
 		add("%s", c)
 	}
 	return all
+}
+
+// hasKey holds for the traces that have any of these ids, and lets the index find them.
+func hasKey(p *params, ids ...string) string {
+	return "hasAny(keys, " + p.set(collect(ids, func(id *string) uint64 { return backend.IndexKey(*id) })) + ")"
 }
 
 func idRange(f *backend.Filter, p *params) string {

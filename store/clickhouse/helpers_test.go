@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"testing"
+	"time"
 
 	ch "github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
@@ -110,6 +111,13 @@ func (d *database) sum(format string) (total float64) {
 		total += n
 	}
 	return total
+}
+
+// finishMutations waits for what the servers delete in the background.
+func (d *database) finishMutations() {
+	for d.sum("SELECT count() FROM system.mutations WHERE database = '%s' AND NOT is_done") > 0 {
+		time.Sleep(20 * time.Millisecond)
+	}
 }
 
 func write(t testing.TB, st store.Store, spans ...mcpd.SpanRecord) {

@@ -122,7 +122,7 @@ func (p *params) id(v [16]byte) string {
 	return "toFixedString(unhex(" + p.text(hex.EncodeToString(v[:])) + "), 16)"
 }
 
-// set binds the right side of an IN.
+// set binds an array.
 func (p *params) set(values []uint64) string {
 	list := []byte{'['}
 	for i, v := range values {

@@ -18,12 +18,27 @@ const (
 	sessionKey = "correlation.project[1], correlation.session[1]"
 )
 
+// fewSessions is how many are looked up in the index rather than by a scan.
+const fewSessions = 1000
+
 // sessions returns a subquery with a row for each session that has a turn that
 // matches. The turns of one session lie on any shard.
-func (s *Store) sessions(r *store.SessionRequest, f *backend.Filter, p *params) string {
-	turns := " FROM " + s.summaries + " FINAL WHERE " + isTurn + " AND " + inSession
+func (s *Store) sessions(ctx context.Context, r *store.SessionRequest, f *backend.Filter, p *params) (string, error) {
+	all := " FROM " + s.summaries + " FINAL WHERE " + isTurn + " AND " + inSession
+	turns := all
 	if !reflect.ValueOf(r.Query).IsZero() {
-		turns += " AND (" + sessionKey + ") GLOBAL IN (SELECT " + sessionKey + turns + " AND " + where(f, p) + ")"
+		turns += " AND (" + sessionKey + ") GLOBAL IN (SELECT " + sessionKey + all + " AND " + where(f, p) + ")"
+	}
+	if f.IndexedID() != "" {
+		var q params
+		var ids []string
+		sql := fmt.Sprintf("SELECT groupArray(id) FROM (SELECT DISTINCT correlation.session[1] AS id%s AND %s LIMIT %d)", all, where(f, &q), fewSessions)
+		if err := s.shards[0].query(ctx, sql, &q, []any{&ids}, nil); err != nil {
+			return "", err
+		}
+		if len(ids) < fewSessions {
+			turns += " AND " + hasKey(p, ids...)
+		}
 	}
 	return `(WITH
 			arrayMap(turn -> turn.3, arraySort(groupArray((start, trace_id, verdict)))) AS verdicts,
@@ -36,7 +51,7 @@ func (s *Store) sessions(r *store.SessionRequest, f *backend.Filter, p *params) 
 			toUInt64(arrayFirstIndex((v, i) -> v > 0 AND i > last_no, verdicts, arrayEnumerate(verdicts))) AS to_answer,
 			toInt64(multiIf(to_answer > 0, 1, last_no > 0, -1, 0)) AS judged,
 			toBool(ended < ` + p.int(codec.Nanos(r.IdleBefore)) + `) AS idle` +
-		turns + " GROUP BY project, id)"
+		turns + " GROUP BY project, id)", nil
 }
 
 // sessionOrder returns the expression for [store.SessionPosition.Key].
@@ -61,12 +76,12 @@ func (s *Store) ListSessions(ctx context.Context, r store.SessionRequest) (list 
 	var p params
 	key := sessionOrder(r.Sort)
 	classes := collect(r.Classes, func(c *store.SessionClass) string { return fmt.Sprintf("judged = %d AND idle = %t", c.Verdict, c.Idle) })
-	sql := "SELECT project, id, user, began, ended, took, turns, failed, to_answer, all_totals, all_cost, judged, idle FROM " +
-		s.sessions(&r, f, &p) + " WHERE (" + strings.Join(classes, " OR ") + ")"
+	const columns = "project, id, user, began, ended, took, turns, failed, to_answer, all_totals, all_cost, judged, idle"
+	clauses := " WHERE (" + strings.Join(classes, " OR ") + ")"
 	if at := r.After; at != nil {
-		sql += fmt.Sprintf(" AND (%s, project, id) < (%s, %s, %s)", key, p.int(at.Key), p.text(at.Project), p.text(at.ID))
+		clauses += fmt.Sprintf(" AND (%s, project, id) < (%s, %s, %s)", key, p.int(at.Key), p.text(at.Project), p.text(at.ID))
 	}
-	sql += fmt.Sprintf(" ORDER BY %s DESC, project DESC, id DESC LIMIT %d", key, r.Limit)
+	clauses += fmt.Sprintf(" ORDER BY %s DESC, project DESC, id DESC LIMIT %d", key, r.Limit)
 
 	var (
 		v                           store.Session
@@ -78,7 +93,11 @@ func (s *Store) ListSessions(ctx context.Context, r store.SessionRequest) (list 
 	)
 	dest := []any{&v.Project, &v.ID, &v.UserID, &began, &ended, &took, &turns, &failed, &toAnswer, &totals, &cost, &verdict, &idle}
 	err = s.read(ctx, "list sessions", func() error {
-		return s.shards[0].query(ctx, sql, &p, dest, func() error {
+		sessions, err := s.sessions(ctx, &r, f, &p)
+		if err != nil {
+			return err
+		}
+		return s.shards[0].query(ctx, "SELECT "+columns+" FROM "+sessions+clauses, &p, dest, func() error {
 			v.Start, v.LastActive, v.Duration = codec.FromNanos(began), codec.FromNanos(ended), time.Duration(took)
 			v.Turns, v.FailedTurns, v.TurnsToAnswer = int(turns), int(failed), int(toAnswer)
 			v.Totals, v.State = unpackTotals(totals, cost), store.SessionClass{Verdict: int(verdict), Idle: idle}.State()
@@ -110,7 +129,11 @@ func (s *Store) CountSessions(ctx context.Context, r store.SessionRequest) (coun
 			return err
 		}
 		p = nil
-		sql = "SELECT judged, idle, count(), sum(turns), sum(to_answer) FROM " + s.sessions(&r, f, &p) + " GROUP BY judged, idle"
+		from, err := s.sessions(ctx, &r, f, &p)
+		if err != nil {
+			return err
+		}
+		sql = "SELECT judged, idle, count(), sum(turns), sum(to_answer) FROM " + from + " GROUP BY judged, idle"
 		return s.shards[0].query(ctx, sql, &p, []any{&verdict, &idle, &sessions, &turns, &toAnswer}, func() error {
 			counts = append(counts, store.SessionCount{
 				SessionClass: store.SessionClass{Verdict: int(verdict), Idle: idle},

@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"bytes"
 	"context"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -161,7 +162,7 @@ func (sh *shard) derive(ctx context.Context, ids []mcpd.TraceID, epoch uint64) e
 		if err := sh.insertSummaries(ctx, rows); err != nil {
 			return err
 		}
-		if err := sh.expel(ctx, barred); err != nil {
+		if err := sh.expel(ctx, slices.Collect(maps.Keys(barred))); err != nil {
 			return err
 		}
 	}

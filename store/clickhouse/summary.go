@@ -30,27 +30,26 @@ type summaryRow struct {
 	scopes []uint64
 }
 
-// summaryRows derives a trace's summary. Its age is part of its key, and moves with
-// the trace's start. That is always the time of some record, so a gone row at every
-// other record's age replaces whatever any writer has derived from fewer records.
+// summaryRows derives a trace's summary. Its age is part of its key and moves with
+// the trace's start, so gone rows replace what was derived from fewer records.
 func summaryRows(t *storedTrace, epoch uint64) []summaryRow {
 	p := store.Project(t.ID, t.Batch)
 	row := summaryRow{Projection: &p, age: ageOf(codec.Nanos(p.Start)), version: epoch<<32 | uint64(len(t.encoded)), scopes: textScopes(&t.Group)}
-	ages := []int64{row.age}
-	for i := range t.Spans {
-		ages = append(ages, ageOf(codec.Nanos(t.Spans[i].Start)))
-	}
+	return append(slices.DeleteFunc(goneRows(t, row.version), func(r summaryRow) bool { return r.age == row.age }), row)
+}
+
+// goneRows has a row for each age that any summary of the trace can have had, since
+// a trace's start is always the time of one of its records.
+func goneRows(t *storedTrace, version uint64) []summaryRow {
+	ages := collect(t.Spans, func(s *mcpd.SpanRecord) int64 { return ageOf(codec.Nanos(s.Start)) })
 	for h := range t.Headers() {
 		ages = append(ages, ageOf(codec.Nanos(h.Time)))
 	}
 	slices.Sort(ages)
-	rows := []summaryRow{row}
-	for _, age := range slices.Compact(ages) {
-		if age != row.age {
-			rows = append(rows, summaryRow{Projection: &store.Projection{Summary: store.Summary{TraceID: t.ID}}, age: age, version: row.version, gone: true})
-		}
-	}
-	return rows
+	empty := &store.Projection{Summary: store.Summary{TraceID: t.ID}}
+	return collect(slices.Compact(ages), func(age *int64) summaryRow {
+		return summaryRow{Projection: empty, age: *age, version: version, gone: true}
+	})
 }
 
 func (sh *shard) insertSummaries(ctx context.Context, rows []summaryRow) error {

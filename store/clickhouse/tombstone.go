@@ -73,12 +73,33 @@ func (sh *shard) bury(ctx context.Context, list []backend.Tombstone) error {
 		collect(list, func(t *tombstone) int64 { return codec.Nanos(t.Expires) }))
 }
 
-// expel gives barred traces tombstones of their own, and deletes what is held of them.
-func (sh *shard) expel(ctx context.Context, barred map[mcpd.TraceID]bool) error {
+// refuse is expel for traces whose records are turned away at the door. A run that
+// goes on after its erasure comes here with every batch, and costs one mutation.
+func (sh *shard) refuse(ctx context.Context, barred map[mcpd.TraceID]bool) error {
 	if len(barred) == 0 {
 		return nil
 	}
-	ids := slices.Collect(maps.Keys(barred))
+	sh.refused.Lock()
+	defer sh.refused.Unlock()
+	now := sh.now()
+	maps.DeleteFunc(sh.refused.at, func(_ mcpd.TraceID, at time.Time) bool { return now.Sub(at) > time.Hour })
+	ids := slices.DeleteFunc(slices.Collect(maps.Keys(barred)), func(id mcpd.TraceID) bool { return !sh.refused.at[id].IsZero() })
+	if err := sh.expel(ctx, ids); err != nil {
+		return err
+	}
+	for _, id := range ids {
+		sh.refused.at[id] = now
+	}
+	return nil
+}
+
+// expel gives barred traces tombstones of their own, and deletes what is held of
+// them. Its callers cannot wait for a mutation, so until that is done, tombstones
+// hide the records and gone rows the summaries.
+func (sh *shard) expel(ctx context.Context, ids []mcpd.TraceID) error {
+	if len(ids) == 0 {
+		return nil
+	}
 	var tombstones []backend.Tombstone
 	for _, id := range ids {
 		if t, ok := backend.TraceTombstone(id, sh.now()); ok {
@@ -92,11 +113,24 @@ func (sh *shard) expel(ctx context.Context, barred map[mcpd.TraceID]bool) error 
 	if err != nil || len(held) == 0 {
 		return err
 	}
-	j := newJob()
-	err = sh.insertColumns(ctx, "mcpd_doomed (job, trace_id)",
-		slices.Repeat([]int64{int64(j)}, len(held)), collect(held, func(t **storedTrace) string { return string((*t).ID[:]) }))
+	epoch, err := sh.raiseEpoch(ctx)
 	if err != nil {
 		return err
 	}
-	return sh.purge(ctx, j)
+	var gone []summaryRow
+	var doomed []string
+	for _, t := range held {
+		gone, doomed = append(gone, goneRows(t, epoch<<32)...), append(doomed, string(t.ID[:]))
+	}
+	if err := sh.insertSummaries(ctx, gone); err != nil {
+		return err
+	}
+	j := newJob()
+	if err := sh.insertColumns(ctx, "mcpd_doomed (job, trace_id)", slices.Repeat([]int64{int64(j)}, len(doomed)), doomed); err != nil {
+		return err
+	}
+	if err := sh.mutate(ctx, "mcpd_summaries", j.hasBefore(epoch), inBackground); err != nil {
+		return err
+	}
+	return sh.mutate(ctx, "mcpd_records", j.has(), inBackground) // last, so that a retry finds them held
 }

@@ -30,7 +30,7 @@ func (sh *shard) write(ctx context.Context, groups []*backend.Group) error {
 	if err != nil {
 		return err
 	}
-	if err := sh.expel(ctx, barred); err != nil {
+	if err := sh.refuse(ctx, barred); err != nil {
 		return err
 	}
 	if groups = slices.DeleteFunc(groups, func(g *backend.Group) bool { return barred[g.ID] }); len(groups) == 0 {
