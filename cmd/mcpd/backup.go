@@ -22,7 +22,7 @@ put it in place of the original. Writers wait while it is made.`,
 		Args:    cobra.ExactArgs(1),
 		RunE: a.do(func(ctx context.Context, args []string) error {
 			path := args[0]
-			if path == "-" || path == "" {
+			if a.stdout.is(path) {
 				return usagef("name a file: a slow reader of a pipe would keep writers waiting")
 			}
 			if err := a.refuseStore(path); err != nil {

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -28,15 +27,13 @@ Writers to a file wait meanwhile, so check a backup of one that is large and bus
 				OK     bool     `json:"ok"`
 				Faults []string `json:"faults"`
 			}
-			switch {
-			case err == nil:
+			if err == nil {
 				return a.print(verdict{true, []string{}}, "The store is sound.")
-			case !errors.Is(err, bolt.ErrCorrupt):
-				return err
-			case a.json:
+			}
+			if a.json && errors.Is(err, bolt.ErrCorrupt) {
 				_ = report.JSON(a.stdout, verdict{false, strings.Split(err.Error(), "\n")}) // the exit code tells anyway
 			}
-			return fmt.Errorf("%w\nTo rescue what is intact: mcpd export --salvage | mcpd import --store rescued.db", err)
+			return err
 		}),
 	}
 }

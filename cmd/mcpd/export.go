@@ -98,7 +98,7 @@ func (e *exporting) skip(err error) bool {
 
 func (e *exporting) run(ctx context.Context, a *app, st store.Store, q store.Query) (err error) {
 	// In a pipe, the bar belongs to the command at the other end.
-	toFile := e.output != "" && e.output != "-"
+	toFile := !a.stdout.is(string(e.output))
 	bar := progress(toFile, -1, progressbar.OptionSetDescription("exporting traces"))
 	fill := func(w io.Writer) error {
 		sink, err := e.sink(w)
@@ -121,9 +121,7 @@ func (e *exporting) run(ctx context.Context, a *app, st store.Store, q store.Que
 	}
 	_ = bar.Finish()
 
-	if errors.Is(err, bolt.ErrCorrupt) && !e.salvage {
-		return fmt.Errorf("%w\nTo export what is intact, add --salvage", err)
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	if e.format == "otlp" && e.openSpans > 0 {

@@ -32,19 +32,19 @@ type builder struct {
 }
 
 // span adds span n beneath a parent, with times in milliseconds. An end of 0 leaves it open.
-func (b builder) span(n, parent byte, kind mcpd.Kind, name string, from, to time.Duration) *mcpd.SpanRecord {
+func (b builder) span(n, parent byte, kind mcpd.Kind, name string, from, to int) *mcpd.SpanRecord {
 	s := mcpd.SpanRecord{
 		TraceID: b.id, SpanID: mcpd.SpanID{7: n}, ParentSpanID: mcpd.SpanID{7: parent}, Kind: kind, Name: name,
-		Start: b.start.Add(from * time.Millisecond), Correlation: b.c,
+		Start: b.start.Add(time.Duration(from) * time.Millisecond), Correlation: b.c,
 	}
 	if to > 0 {
-		s.End, s.Status = b.start.Add(to*time.Millisecond), mcpd.StatusOK
+		s.End, s.Status = b.start.Add(time.Duration(to)*time.Millisecond), mcpd.StatusOK
 	}
 	b.Spans = append(b.Spans, s)
 	return &b.Spans[len(b.Spans)-1]
 }
 
-func (b builder) call(n byte, from, to time.Duration, in, out int64, messages ...mcpd.Message) *mcpd.SpanRecord {
+func (b builder) call(n byte, from, to int, in, out int64, messages ...mcpd.Message) *mcpd.SpanRecord {
 	s := b.span(n, 1, mcpd.KindModelInference, "chat", from, to)
 	s.Provider, s.Model, s.Usage = "acme", "m", &mcpd.Usage{InputTokens: in, OutputTokens: out}
 	s.Input.Messages, s.Output.Messages = messages[:len(messages)-1], messages[len(messages)-1:]

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -57,6 +58,16 @@ func sizeFlag(size *int64, least int64) funcFlag {
 		}
 		*size = int64(n)
 		return nil
+	}}
+}
+
+// durationFlag reads a duration, such as 30d, that is not zero.
+func durationFlag(d *time.Duration) funcFlag {
+	return funcFlag{"duration", func(s string) (err error) {
+		if *d, err = filter.Duration(s); err == nil && *d == 0 {
+			return errors.New("want more than zero")
+		}
+		return err
 	}}
 }
 
@@ -148,12 +159,7 @@ func record(st store.Store, o mcpd.Options, fn func(*mcpd.Recorder) error) error
 }
 
 func addRetention(cmd *cobra.Command, r *store.Retention) {
-	cmd.Flags().Var(funcFlag{"duration", func(s string) (err error) {
-		if r.MaxAge, err = filter.Duration(s); err == nil && r.MaxAge == 0 {
-			return errors.New("want more than zero")
-		}
-		return err
-	}}, "max-age", "delete traces last active longer ago than this, such as 30d")
+	cmd.Flags().Var(durationFlag(&r.MaxAge), "max-age", "delete traces last active longer ago than this, such as 30d")
 	// A bare number is more likely a slip than a wish to delete everything.
 	cmd.Flags().Var(sizeFlag(&r.MaxBytes, 100_000), "max-size", "delete the oldest traces while the store holds more than this, such as 2GB")
 }

@@ -34,11 +34,11 @@ func main() {
 }
 
 func run(ctx context.Context, args []string) int {
-	a := &app{stdout: &output{file: os.Stdout}}
+	a := &app{stdout: output{os.Stdout}}
 	root := a.root()
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
-	if err == nil || a.stdout.closed {
+	if !failure(err) {
 		return 0
 	}
 	warn(err)
@@ -51,7 +51,7 @@ func run(ctx context.Context, args []string) int {
 
 // An app holds what the commands share.
 type app struct {
-	stdout  *output
+	stdout  output
 	store   nonEmpty
 	json    bool
 	started bool // cobra has accepted the command line

@@ -55,7 +55,7 @@ func seed(ts *testscript.TestScript, _ bool, args []string) {
 		batches = []mcpd.Batch{hostile()}
 		if runs, err := strconv.Atoi(args[1]); err == nil {
 			batches = nil
-			for b := range workload.Batches(workload.Options{Runs: runs}) {
+			for b := range workload.Batches(workload.Options{Runs: runs, Live: 1}) {
 				batches = append(batches, b)
 			}
 		}

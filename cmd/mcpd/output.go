@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -18,20 +19,35 @@ import (
 	"github.com/mcpd-go/mcpd/redact"
 )
 
-// An output is standard output. It remembers that its reader has gone, since the
-// same error from a database's socket is a real failure.
-type output struct {
-	file   *os.File
-	closed bool
+// errNoReader is a closed pipe on standard output. From a database's socket, the
+// same error of the system's is a real failure.
+var errNoReader = errors.New("standard output is closed")
+
+// failure reports whether err says more than that the reader has gone.
+func failure(err error) bool {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		return slices.ContainsFunc(joined.Unwrap(), failure)
+	}
+	return err != nil && !errors.Is(err, errNoReader)
 }
 
-func (o *output) Write(p []byte) (int, error) {
+// An output is standard output.
+type output struct{ file *os.File }
+
+func (o output) Write(p []byte) (int, error) {
 	const brokenPipe, noData = syscall.Errno(109), syscall.Errno(232) // as Windows says it
 	n, err := o.file.Write(p)
 	if errors.Is(err, syscall.EPIPE) || runtime.GOOS == "windows" && (errors.Is(err, brokenPipe) || errors.Is(err, noData)) {
-		o.closed = true
+		err = errNoReader
 	}
 	return n, err
+}
+
+// is reports whether path is another name for the output, as - and /dev/stdout are.
+func (o output) is(path string) bool {
+	own, _ := o.file.Stat()
+	other, err := os.Stat(path)
+	return path == "" || path == "-" || err == nil && os.SameFile(own, other)
 }
 
 func isTerminal(f *os.File) bool { return xterm.IsTerminal(int(f.Fd())) }

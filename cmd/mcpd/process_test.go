@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -209,7 +210,7 @@ func TestFollow(t *testing.T) {
 		require.NoError(t, p.lines.Decode(&s))
 		require.Equal(t, id.String()+" "+string(state), s.TraceID.String()+" "+string(s.State))
 	}
-	arrive := func(id mcpd.TraceID, project string, start time.Time, end time.Duration) {
+	arrive := func(id mcpd.TraceID, project string, start time.Time, end int) {
 		b := builder{new(mcpd.Batch), id, start, mcpd.Correlation{Project: project}}
 		b.span(1, 0, mcpd.KindAgentRun, "live", 0, end)
 		require.NoError(t, fill(path, *b.Batch))
@@ -245,15 +246,25 @@ func TestDemo(t *testing.T) {
 func TestAClosedPipeIsQuiet(t *testing.T) {
 	path := seeded(t)
 	for _, args := range [][]string{{"traces"}, {"traces", "--follow"}, {"traces", "--json"}, {"show", "aa11"}, {"sessions"}, {"stats"}, {"export"}} {
-		r, w, err := os.Pipe()
-		require.NoError(t, err)
-		require.NoError(t, r.Close())
 		cmd := command(t, append(args, "--store", path)...)
-		cmd.Stdout = w
+		cmd.Stdout = closedPipe(t)
 		assert.NoError(t, cmd.Run(), args)
 		assert.Empty(t, fmt.Sprint(cmd.Stderr), args)
-		require.NoError(t, w.Close())
 	}
+}
+
+func TestAClosedPipeHidesNoOtherFailure(t *testing.T) {
+	cmd := command(t, "import", "--store", seeded(t))
+	cmd.Stdin, cmd.Stdout = strings.NewReader("not JSON"), closedPipe(t)
+	require.Error(t, cmd.Run())
+	assert.Equal(t, exitFailure, cmd.ProcessState.ExitCode())
+}
+
+func closedPipe(t *testing.T) *os.File {
+	r, w, err := os.Pipe()
+	require.NoError(t, errors.Join(err, r.Close()))
+	t.Cleanup(func() { w.Close() })
+	return w
 }
 
 func TestMCP(t *testing.T) {

@@ -120,7 +120,7 @@ func (a *app) runDaemon(ctx context.Context, l *listening, o daemon.Options, fn 
 		}
 		err = fn(ctx, d.Recorder(), func() error {
 			url := "http://" + listener.Addr().String()
-			if err := a.print(map[string]string{"url": url}, "Listening on "+url); err != nil {
+			if err := a.print(map[string]string{"url": url}, "Listening on "+url); failure(err) {
 				return err
 			}
 			return d.Serve(ctx, listener)

@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpd-go/mcpd/internal/filter"
 	"github.com/mcpd-go/mcpd/internal/lookup"
 	"github.com/mcpd-go/mcpd/internal/report"
 	"github.com/mcpd-go/mcpd/store"
@@ -27,10 +26,7 @@ all its turns. Given an id, show that session's questions and answers.`,
 	var o store.SessionOptions
 	cmd.Flags().Var((*nonEmpty)(&o.State), "outcome", "the session's `state`: resolved, unresolved, active, abandoned")
 	complete(cmd, "outcome", []store.SessionState{store.SessionResolved, store.SessionUnresolved, store.SessionActive, store.SessionAbandoned})
-	cmd.Flags().Var(funcFlag{"duration", func(s string) (err error) {
-		o.IdleAfter, err = filter.Duration(s)
-		return err
-	}}, "idle", "the silence after which a session is abandoned (default 30m)")
+	cmd.Flags().Var(durationFlag(&o.IdleAfter), "idle", "the silence after which a session is abandoned (default 30m)")
 	onlyRates := cmd.Flags().Bool("rates", false, "print only the rates over all that match")
 
 	cmd.RunE = a.do(func(ctx context.Context, args []string) error {

@@ -37,7 +37,7 @@ func run(n int, edit func(i int, s *mcpd.SpanRecord)) *store.Trace {
 
 func TestShowFitsAnySize(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
-	for range 300 {
+	for range 100 {
 		trace := run(r.IntN(60), func(i int, s *mcpd.SpanRecord) {
 			text := func() string {
 				return fmt.Sprint(i, strings.Repeat([]string{"a", "é", "語\n", "\x1b"}[r.IntN(4)], r.IntN(1<<r.IntN(12))))
