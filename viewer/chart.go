@@ -53,10 +53,9 @@ type measure func(*store.Group) (value float64, text string, known bool)
 func (c *chart) plot(label, colour, href string, groups []store.Group, m measure) {
 	s := &series{label, colour, href, make([]*float64, len(groups)), make([]string, len(groups))}
 	for i := range groups {
-		if value, text, known := m(&groups[i]); known {
-			s.Values[i], s.Texts[i] = &value, text
-		} else if groups[i].Count > 0 {
-			s.Texts[i] = text
+		value, text, known := m(&groups[i])
+		if s.Texts[i] = text; known {
+			s.Values[i] = &value
 		}
 	}
 	c.Series = append(c.Series, s)
@@ -77,7 +76,10 @@ func (p *period) gather(buckets []store.Group, g *store.Group) {
 func counted(count func(*store.Group) int) measure {
 	return func(g *store.Group) (float64, string, bool) {
 		n := count(g)
-		return float64(n), grouped(strconv.Itoa(n)), n > 0
+		if n == 0 {
+			return 0, "", false
+		}
+		return float64(n), grouped(strconv.Itoa(n)), true
 	}
 }
 

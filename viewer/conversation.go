@@ -142,43 +142,46 @@ func (t *typesetter) answer(open *pendingCalls, following []*store.Node) {
 			}
 			continue
 		}
-		told := s.Input.Messages
-		first := len(told)
-		for first > 0 && hasResults(told[first-1]) {
-			first--
+		told := latestResults(s.Input.Messages)
+		if !slices.ContainsFunc(told, func(p mcpd.Part) bool { return calls.index(p.ID, p.Name) >= 0 }) {
+			continue
 		}
-		unanswered := pendingCalls(slices.DeleteFunc(slices.Clone(calls), func(p *part) bool { return p.Result != nil }))
-		found := false
-		for _, m := range told[first:] {
-			for _, p := range m.Parts {
-				if p.Type != mcpd.PartToolResult {
-					continue
-				}
-				found = found || slices.ContainsFunc(calls, func(call *part) bool { return call.answeredBy(p.ID, p.Name) })
-				if call := unanswered.take(p.ID, p.Name); call != nil {
-					call.Result = new(t.value(p.Response))
-				}
+		for _, p := range told {
+			if call := calls.take(p.ID, p.Name); call != nil && call.Result == nil {
+				call.Result = new(t.value(p.Response))
 			}
 		}
-		if found {
-			return
-		}
+		return
 	}
 }
 
-// answeredBy goes by the id, or by the tool's name where either side has none.
-func (p *part) answeredBy(id, name string) bool {
-	if p.ID != "" && id != "" {
-		return p.ID == id
+// latestResults returns the results with which a conversation ends.
+func latestResults(messages []mcpd.Message) (results []mcpd.Part) {
+	first := len(messages)
+	for first > 0 && hasResults(messages[first-1]) {
+		first--
 	}
-	return p.Name == name
+	for _, m := range messages[first:] {
+		results = append(results, m.Parts...)
+	}
+	return slices.DeleteFunc(results, func(p mcpd.Part) bool { return p.Type != mcpd.PartToolResult })
 }
 
 // pendingCalls are tool calls that wait for their results, oldest first.
 type pendingCalls []*part
 
+// index goes by the id, or by the tool's name where either side has none.
+func (c *pendingCalls) index(id, name string) int {
+	return slices.IndexFunc(*c, func(p *part) bool {
+		if p.ID != "" && id != "" {
+			return p.ID == id
+		}
+		return p.Name == name
+	})
+}
+
 func (c *pendingCalls) take(id, name string) *part {
-	i := slices.IndexFunc(*c, func(p *part) bool { return p.answeredBy(id, name) })
+	i := c.index(id, name)
 	if i < 0 {
 		return nil
 	}

@@ -69,7 +69,11 @@ func (h *handler) feedbackForm(x *exchange) error {
 	if err := h.give(x, &f); err != nil {
 		return err
 	}
-	redirect(x.w, x.root()+"traces/"+f.TraceID.String()+"#review")
+	if x.Header.Get("Prefer") == "return=minimal" { // the page's script
+		x.w.WriteHeader(http.StatusNoContent)
+	} else {
+		redirect(x.w, x.root()+"traces/"+f.TraceID.String()+"#review")
+	}
 	return nil
 }
 

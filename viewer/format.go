@@ -37,9 +37,9 @@ func formatters() template.FuncMap {
 
 // brief cuts a text to so many characters.
 func brief(text string, length int) string {
-	if len(text) > length {
-		if short := fmt.Sprintf("%.*s", length, text); len(short) < len(text) {
-			return short + "…"
+	for i := range text {
+		if length--; length < 0 {
+			return text[:i] + "…"
 		}
 	}
 	return text
@@ -175,9 +175,13 @@ func costOf(t store.Totals) figure {
 	case t.CostUSD == 0 && missing >= t.ModelCalls:
 		return figure{Text: "unknown", Title: "No usage was reported, so the cost is not known", Unknown: true}
 	}
+	text := term.USD(t.CostUSD)
+	if t.CostUSD > 0 && t.CostUSD < 0.0001 {
+		text = "<$0.0001" // fits a column
+	}
 	return figure{
-		Text:  term.USD(t.CostUSD),
-		Title: "$" + strconv.FormatFloat(t.CostUSD, 'f', 8, 64) + leftOut(t.UnpricedCalls, "unpriced") + leftOut(t.UnmeteredCalls, "unmetered"),
+		Text:  text,
+		Title: "$" + strings.TrimSuffix(strings.TrimRight(strconv.FormatFloat(t.CostUSD, 'f', 10, 64), "0"), ".") + leftOut(t.UnpricedCalls, "unpriced") + leftOut(t.UnmeteredCalls, "unmetered"),
 		Short: missing > 0,
 	}
 }

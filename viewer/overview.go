@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/mcpd-go/mcpd"
@@ -82,9 +83,14 @@ func (h *handler) overviewPage(x *exchange) error {
 
 func tableOf(stats *store.Stats, unit string) groupTable {
 	by := stats.By[0]
-	t := groupTable{By: string(by), Unit: unit, Omitted: max(0, len(stats.Groups)-maxGroups)}
-	for i := range stats.Groups[:len(stats.Groups)-t.Omitted] {
-		r := groupRow{Group: &stats.Groups[i], Label: stats.Groups[i].Key.Value(by)}
+	groups := stats.Groups
+	if by == store.ByTool {
+		// One group holds the cost of all that is not a tool.
+		groups = slices.DeleteFunc(groups, func(g store.Group) bool { return g.Count == 0 })
+	}
+	t := groupTable{By: string(by), Unit: unit, Omitted: max(0, len(groups)-maxGroups)}
+	for i := range len(groups) - t.Omitted {
+		r := groupRow{Group: &groups[i], Label: groups[i].Key.Value(by)}
 		if by == store.ByModel {
 			r.Colour = min(i, maxSeries) + 1
 		}
@@ -142,7 +148,7 @@ func (h *handler) period(ctx context.Context, q store.Query) (period, error) {
 	}
 	year, month, date := from.Local().Date()
 	midnight := time.Date(year, month, date, 0, 0, 0, 0, time.Local)
-	p.first = later(midnight.Add(from.Sub(midnight).Truncate(p.Bucket)), epoch)
+	p.first = later(midnight.Add(from.Sub(midnight).Truncate(p.Bucket)), epoch).UTC()
 	p.buckets = int((p.Until.Sub(p.first)-1)/p.Bucket) + 1
 	return p, nil
 }

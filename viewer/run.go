@@ -79,7 +79,7 @@ func (h *handler) runPage(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	at := deepestFailure(t.nodes)
+	at := deepestFailure(t)
 	if !span.IsZero() {
 		if at, err = t.place(span); err != nil {
 			return err
@@ -108,13 +108,16 @@ func (h *handler) runPage(x *exchange) error {
 
 // deepestFailure returns the place of the span on which a run opens, or 0 if none
 // failed. An error that reached a root comes before one that the run got over, and
-// the last of several attempts before the first.
-func deepestFailure(nodes []*store.Node) int {
+// the last of several attempts before the first. A span that was interrupted failed.
+func deepestFailure(t *tree) int {
 	best, bestFatal, bestDepth := 0, false, -1
 	var fatal []bool // by depth: nothing above that span succeeded
-	for i, n := range nodes {
-		fatal = append(fatal[:n.Depth], n.Span.Status != mcpd.StatusOK && (n.Depth == 0 || fatal[n.Depth-1]))
-		if f := fatal[n.Depth]; n.Span.Status == mcpd.StatusError && (f && !bestFatal || f == bestFatal && n.Depth >= bestDepth) {
+	for i, n := range t.nodes {
+		// A step that a generation opened is ok whatever its tools did.
+		passedOn := n.Span.Status != mcpd.StatusOK || n.Span.Kind == mcpd.KindModelStep
+		fatal = append(fatal[:n.Depth], passedOn && (n.Depth == 0 || fatal[n.Depth-1]))
+		failed := n.Span.Status == mcpd.StatusError || n.Span.Open() && t.Summary.State == store.StateInterrupted
+		if f := fatal[n.Depth]; failed && (f && !bestFatal || f == bestFatal && n.Depth >= bestDepth) {
 			best, bestFatal, bestDepth = i, f, n.Depth
 		}
 	}

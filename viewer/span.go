@@ -32,8 +32,10 @@ type spanView struct {
 	// Cut says that some text is shown only in part.
 	Cut bool
 
-	Raw         passage
+	Raw passage
+	// In and Out are the span's own, or else those of Speaker.
 	In, Out     *content
+	Speaker     *mcpd.SpanRecord
 	Offered     []offeredTool
 	Attrs       []attribute
 	Signals     signals
@@ -48,6 +50,21 @@ type offeredTool struct {
 type attribute struct {
 	Key   string
 	Value passage
+}
+
+// spokesman returns the span whose payloads a panel shows. For an agent, a
+// generation or a step with none of its own, that is its last model call.
+func spokesman(nodes []*store.Node, at int) int {
+	s, best := nodes[at].Span, at
+	if family := s.Kind.Family(); s.HasPayload() || family != mcpd.FamilyAgent && family != mcpd.FamilyModel {
+		return at
+	}
+	for i, n := range beneath(nodes, at) {
+		if n.Span.Kind.Family() == mcpd.FamilyModel && n.Span.HasPayload() && (best == at || n.Depth <= nodes[best].Depth) {
+			best = at + 1 + i
+		}
+	}
+	return best
 }
 
 func newSpanView(t *tree, at int, view string) *spanView {
@@ -73,7 +90,10 @@ func newSpanView(t *tree, at int, view string) *spanView {
 		v.Raw = set.json(string(data), rawLength, false)
 		return v
 	}
-	v.In, v.Out = set.input(t.nodes, at), set.output(t.nodes, at)
+	speaker := spokesman(t.nodes, at)
+	if v.In, v.Out = set.input(t.nodes, speaker), set.output(t.nodes, speaker); speaker != at {
+		v.Speaker = t.nodes[speaker].Span
+	}
 	for _, tool := range s.Tools {
 		v.Offered = append(v.Offered, offeredTool{tool, set.value(tool.Parameters)})
 	}

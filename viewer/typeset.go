@@ -70,8 +70,8 @@ func (t *typesetter) json(s string, limit int, unquote bool) passage {
 		}
 		return 0
 	}
-	cut := false
-	for opened := false; i < len(s) && !cut; cut = cut || i > limit {
+	cut, opened := false, false
+	for i < len(s) && i <= limit && !cut {
 		start, c := i, s[i]
 		i++
 		switch c {
@@ -106,14 +106,12 @@ func (t *typesetter) json(s string, limit int, unquote bool) passage {
 			cut = short != text
 			word(class, short)
 		default:
-			i += strings.IndexAny(s[i:], space+",]}")
-			if i < start+1 {
-				i = len(s)
-			}
+			i = len(s) - len(strings.TrimLeftFunc(s[i:], func(r rune) bool { return !strings.ContainsRune(space+",]}", r) }))
 			word("literal", s[start:i])
 		}
 		opened = c == '{' || c == '['
 	}
+	cut = cut || i < len(s)
 	t.cut = t.cut || cut
 	return passage{template.HTML(b.String()), true, cut}
 }

@@ -105,6 +105,7 @@ type waterfall struct {
 type row struct {
 	*mcpd.SpanRecord
 	Label, Family, Class, Took string
+	Why                        string
 	Level, Indent              int
 	Parent, Folded, Selected   bool
 	Retry                      bool
@@ -129,7 +130,7 @@ func newWaterfall(t *tree, o outline, selected, from int) *waterfall {
 	w.From = max(0, min(from, len(places)-windowSize))
 	for _, at := range places[w.From:min(w.From+windowSize, len(places))] {
 		r := w.row(t.nodes[at], hasRowsBeneath(t.nodes, at))
-		r.Selected = at == selected
+		r.Selected, r.Why = at == selected, ownError(t.nodes, at)
 		w.Rows = append(w.Rows, r)
 	}
 	return w
@@ -158,6 +159,21 @@ func (w *waterfall) row(n *store.Node, parent bool) row {
 		r.Wait, r.Stream = barOf(from, first), barOf(first, to)
 	}
 	return r
+}
+
+// ownError returns a span's error, unless it only passes on one from beneath.
+func ownError(nodes []*store.Node, at int) string {
+	e := nodes[at].Span.Error
+	if e == nil {
+		return ""
+	}
+	text := brief(cmp.Or(e.Message, e.Type), 300)
+	for _, n := range beneath(nodes[:min(at+nearby, len(nodes))], at) {
+		if cause := n.Span.Error; cause != nil && cause.Message != "" && strings.Contains(text, cause.Message) {
+			return ""
+		}
+	}
+	return text
 }
 
 func (w *waterfall) share(t time.Time) float64 {

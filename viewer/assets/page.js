@@ -9,7 +9,9 @@ const parse = (html) => new DOMParser().parseFromString(html, "text/html");
 // request fetches an address, and throws what the server said if it refused.
 export async function request(address, options) {
   // The document's own base may hold a password, which fetch does not take.
-  const response = await fetch(new URL(address, location.origin + location.pathname), options);
+  const url = new URL(address, location.origin + location.pathname);
+  // A redirect leads to some sign-in page, which must not pass for the answer.
+  const response = await fetch(url, { redirect: "error", ...options });
   if (!response.ok) {
     const body = await response.text();
     throw new Error($("#message", parse(body))?.textContent ?? body.slice(0, 200));
@@ -17,7 +19,7 @@ export async function request(address, options) {
   return response;
 }
 
-export const fetchPage = async (address, options) => parse(await (await request(address, options)).text());
+export const fetchPage = async (address) => parse(await (await request(address)).text());
 
 // report shows why the page is out of date or, with no error, that it is not.
 export function report(error) {
@@ -33,7 +35,8 @@ const formats = {
 };
 
 function localTime(date) {
-  if (date.getFullYear() !== new Date().getFullYear()) return formats.year.format(date);
+  const days = Math.abs(Date.now() - date) / 86_400_000;
+  if (days > 300) return formats.year.format(date);
   return `${formats.day.format(date)} ${formats.clock.format(date)}`;
 }
 
@@ -70,7 +73,7 @@ export function update(page) {
       return child;
     });
     const kept = new Set(wanted);
-    for (const child of [...region.childNodes]) if (child.nodeType === Node.ELEMENT_NODE && !kept.has(child)) child.remove();
+    for (const child of [...region.children]) if (!kept.has(child)) child.remove();
     let next = region.firstElementChild;
     for (const child of wanted) {
       if (child === next) next = next.nextElementSibling;
@@ -94,12 +97,13 @@ export function keepLive(refresh, pause) {
   setTimeout(tick, pause());
 }
 
-// onKeys calls the handler of each key that is not typed into a field, then
-// presses whatever names that key in data-key.
+const keys = {};
+
+// onKeys sets the handlers of keys that are not typed into a field. Any other key
+// presses whatever names it in data-key.
 export function onKeys(handlers) {
   Object.assign(keys, handlers);
 }
-const keys = {};
 
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") {

@@ -70,8 +70,9 @@ async function followScroll() {
   const [end, last] = [from + rows.childElementCount, first + scroller.clientHeight / rowHeight];
   const short = (from > 0 && first < from + margin) || (end < total && last > end - margin);
   if (!short || busy.rows || here() === from) return;
-  await loadRows();
-  if (+rows.dataset.from !== from) await followScroll();
+  const wanted = here();
+  await loadRows(wanted);
+  if (here() !== wanted) await followScroll();
 }
 scroller.addEventListener("scroll", () => followScroll().catch(report), { passive: true });
 
@@ -169,7 +170,7 @@ form?.addEventListener("submit", async (event) => {
   const [output, body] = [$("output", form), new URLSearchParams(new FormData(form, event.submitter))];
   form.inert = true;
   try {
-    await request(form.getAttribute("action"), { method: "POST", body });
+    await request(form.getAttribute("action"), { method: "POST", body, headers: { Prefer: "return=minimal" } });
     form.elements.text.value = "";
     [output.className, output.value] = ["good", "Saved."];
     await refresh().catch(report);
@@ -181,6 +182,6 @@ form?.addEventListener("submit", async (event) => {
 
 settle();
 scroller.scrollTop = rows.dataset.from * rowHeight;
-rowOf(selected)?.scrollIntoView({ block: "center", container: "nearest" });
+rowOf(selected)?.scrollIntoView({ block: "center" });
 if ("pending" in panel.dataset) loadSpan();
 keepLive(refresh, () => ($("[data-state=running]") ? 1000 : 5000));
