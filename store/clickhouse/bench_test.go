@@ -4,6 +4,7 @@ package clickhouse_test
 
 import (
 	"cmp"
+	"encoding/binary"
 	"flag"
 	"fmt"
 	"slices"
@@ -20,7 +21,7 @@ import (
 
 var (
 	benchSpans = flag.Int("spans", 100_000, "how many spans BenchmarkScale stores")
-	benchBatch = flag.Int("batch", 512, "how many spans BenchmarkScale writes at once")
+	benchBatch = flag.Int("batch", 4096, "how many spans BenchmarkScale writes at once; the default is a busy recorder's")
 )
 
 // BenchmarkScale fills a store with the agent workload, and then times each query:
@@ -37,12 +38,13 @@ func benchScale(b *testing.B, variable string) {
 	o := workload.Options{Runs: *benchSpans / workload.SpansPerRun, BatchSize: *benchBatch, Judged: true}
 	spans := float64(o.Runs * workload.SpansPerRun)
 
-	// The client's CPU time is what it takes beyond making the same batches.
-	making := clientCPU()
-	for range workload.Batches(o) {
+	// The client's CPU time is what it takes beyond making the batches.
+	sample, making := o, clientCPU()
+	sample.Runs = min(o.Runs, 20_000)
+	for range workload.Batches(sample) {
 		continue
 	}
-	making = clientCPU() - making
+	making = (clientCPU() - making) * float64(o.Runs) / float64(sample.Runs)
 
 	var took time.Duration
 	client, server := clientCPU(), d.serverCPU()
@@ -146,4 +148,25 @@ func clientCPU() float64 {
 	var u syscall.Rusage
 	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &u) // it fails only on a bad argument
 	return time.Duration(u.Utime.Nano() + u.Stime.Nano()).Seconds()
+}
+
+// BenchmarkHugeTrace shows that the time for a span does not grow with its trace.
+func BenchmarkHugeTrace(b *testing.B) {
+	for _, size := range []int{33_000, 330_000} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			st := newDatabase(b, oneServer).open(nil)
+			spans := make([]mcpd.SpanRecord, size)
+			for trace := byte(0); b.Loop(); trace++ {
+				for i := range spans {
+					spans[i] = span(trace, 2, noon.Add(time.Duration(i)*time.Millisecond))
+					binary.BigEndian.PutUint32(spans[i].SpanID[4:], uint32(i))
+				}
+				for batch := range slices.Chunk(spans, 512) {
+					write(b, st, batch...)
+				}
+				require.Equal(b, size, list(b, st, store.Query{IDPrefix: spans[0].TraceID.String()})[0].SpanCount)
+			}
+			b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*size), "µs/span")
+		})
+	}
 }

@@ -85,6 +85,9 @@ func (l *listing) page(ctx context.Context, floor *int64) (page store.Page[store
 	)
 	pager := l.pager
 	sql := fmt.Sprintf("SELECT trace_id, start, summary%s LIMIT %d", l.from(l.filter, &p, floor), pager.Limit+1)
+	if pager.Sort == store.SortTime {
+		sql += " SETTINGS max_final_threads = 1, max_block_size = 4096" // or it reads far ahead of the page
+	}
 	err = l.shards[0].query(ctx, sql, &p, []any{&id, &start, &encoded}, func() error {
 		summary, r := pager.Add(), codec.Reader{Data: encoded}
 		backend.ReadSummary(&r, backend.Position{Key: start, TraceID: mcpd.TraceID([]byte(id))}, summary)
