@@ -58,7 +58,20 @@ func (e *evaluator) fail(err error) {
 	e.count(&e.report.Failed)
 	e.telling.Lock()
 	defer e.telling.Unlock()
-	e.onError(redactedError{e.redactor.Text("eval: " + err.Error()), err})
+	_ = catch(func() error {
+		e.onError(redactedError{e.redactor.Text(fmt.Sprint("eval: ", err)), err})
+		return nil
+	})
+}
+
+// catch turns a panic in code that is not ours into an error.
+func catch(fn func() error) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v", p)
+		}
+	}()
+	return fn()
 }
 
 // read returns nil for a trace that cannot be read, or has been deleted meanwhile.
@@ -173,15 +186,7 @@ func (j *judgement) apply(list string, i int, fn func(context.Context) error) {
 	}
 	ctx, cancel := context.WithTimeout(j.ctx, j.Timeout)
 	defer cancel()
-	err := func() (err error) {
-		defer func() {
-			if p := recover(); p != nil {
-				err = fmt.Errorf("panic: %v", p)
-			}
-		}()
-		return fn(ctx)
-	}()
-	if errors.Is(err, ErrSkip) {
+	if err := catch(func() error { return fn(ctx) }); errors.Is(err, ErrSkip) {
 		j.count(&j.report.Skipped)
 	} else if err != nil && j.ctx.Err() == nil {
 		j.fail(fmt.Errorf("%s[%d] on trace %s: %w", list, i, j.subject.Summary.TraceID, err))

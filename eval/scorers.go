@@ -62,7 +62,7 @@ func checkAnswer(name, fault string, good func(answer string) bool) Scorer {
 	})
 }
 
-// Answered, named "answered", passes a run that ended well and gave an answer; see
+// Answered (named "answered") passes a run that ended well and gave an answer; see
 // [store.Trace.Exchange]. Like each scorer that reads text, it skips a run whose
 // payloads were not recorded.
 func Answered() Scorer {
@@ -72,24 +72,24 @@ func Answered() Scorer {
 	})
 }
 
-// ValidJSON, named "valid_json", passes a run whose answer is JSON and nothing else.
+// ValidJSON (named "valid_json") passes a run whose answer is JSON and nothing else.
 func ValidJSON() Scorer {
 	return checkAnswer("valid_json", "The answer is not JSON.", func(answer string) bool { return answer != `""` && json.Valid([]byte(answer)) })
 }
 
-// Matches, named "matches", passes a run whose answer matches re.
+// Matches (named "matches") passes a run whose answer matches re.
 func Matches(re *regexp.Regexp) Scorer {
 	return checkAnswer("matches", "The answer does not match "+re.String(), re.MatchString)
 }
 
-// NoErrors, named "no_errors", passes a run in which no span failed, recovered or not.
+// NoErrors (named "no_errors") passes a run in which no span failed, recovered or not.
 func NoErrors() Scorer {
 	return check("no_errors", func(t *store.Trace) (string, error) {
 		return unless(t.Summary.ErrorCount == 0, "%d of its spans failed.", t.Summary.ErrorCount)
 	})
 }
 
-// NoToolLoop, named "no_tool_loop", fails a run that calls one tool with the same
+// NoToolLoop (named "no_tool_loop") fails a run that calls one tool with the same
 // arguments more than limit times.
 func NoToolLoop(limit int) Scorer {
 	return check("no_tool_loop", func(t *store.Trace) (string, error) {
@@ -146,7 +146,7 @@ func toolCalls(t *store.Trace) []toolCall {
 	return ran
 }
 
-// ToolOrder, named "tool_order", passes a run that called these tools in this
+// ToolOrder (named "tool_order") passes a run that called these tools in this
 // order, maybe among others. Calls that ran in parallel count in any order.
 func ToolOrder(names ...string) Scorer {
 	names = slices.Clone(names)
@@ -156,7 +156,7 @@ func ToolOrder(names ...string) Scorer {
 	})
 }
 
-// CostBudget, named "cost_budget", passes a run that is known to have cost at most
+// CostBudget (named "cost_budget") passes a run that is known to have cost at most
 // so many US dollars. An unpriced or unmetered call fails it, unless the provider
 // refused that call with an HTTP error.
 func CostBudget(usd float64) Scorer {
@@ -168,7 +168,7 @@ func CostBudget(usd float64) Scorer {
 	})
 }
 
-// LatencyBudget, named "latency_budget", passes a run that ended within d.
+// LatencyBudget (named "latency_budget") passes a run that ended within d.
 func LatencyBudget(d time.Duration) Scorer {
 	return check("latency_budget", func(t *store.Trace) (string, error) {
 		if !t.Summary.RootEnded {

@@ -195,7 +195,14 @@ func (w *Watcher) readComplete(ctx context.Context, id mcpd.TraceID) *store.Trac
 }
 
 func (w *Watcher) judge(ctx context.Context, t *store.Trace) {
-	if !scorable(&t.Summary) || w.opts.Match != nil && !w.opts.Match(&t.Summary) {
+	wanted := false
+	if err := catch(func() error {
+		wanted = scorable(&t.Summary) && (w.opts.Match == nil || w.opts.Match(&t.Summary))
+		return nil
+	}); err != nil {
+		w.e.fail(fmt.Errorf("WatchOptions.Match: %w", err))
+	}
+	if !wanted {
 		return
 	}
 	keep := func() {

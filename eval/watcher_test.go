@@ -94,3 +94,14 @@ func TestWatcherStaysOffTheAgentsPath(t *testing.T) {
 		assert.ErrorContains(t, errors.Join(told...), "not judged: the watcher was closed")
 	})
 }
+
+func TestWatcherSurvivesPanics(t *testing.T) {
+	w, rec, _ := watch(t, scorers(eval.Answered()), &eval.WatchOptions{
+		Match:   func(*store.Summary) bool { panic("boom") },
+		OnError: func(error) { panic("boom") },
+	})
+	turn(rec, mcpd.Correlation{}, "q", "a")
+	report, err := w.Close(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, eval.Report{Failed: 1}, report)
+}

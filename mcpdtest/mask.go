@@ -131,7 +131,7 @@ func indented(v any) []byte {
 }
 
 // response masks a response's body. Inline media stay, or it could not be replayed.
-func (m masker) response(body string) (string, error) {
+func (m masker) response(body string, requestMasked bool) (string, error) {
 	masked, err := wire.Rewriter{
 		Text: func(s string) string {
 			if clean := m.text(s); !isMedia(clean) {
@@ -147,10 +147,10 @@ func (m masker) response(body string) (string, error) {
 		}
 		return body, nil
 	}
-	if masked == body {
+	if masked == body && !requestMasked {
 		return body, nil
 	}
-	// These spell out the text once more, token by token and as numbers.
+	// These spell out the answer or the prompt once more, token by token and as numbers.
 	return wire.Rewriter{Text: func(s string) string { return s }, JSON: func(doc string) string {
 		return wire.Edit(doc, func(v wire.Value) string {
 			if v.Type == gjson.JSON && (v.Key == "logprobs" || v.Key == "logprobsResult" || v.Channel == ".context") {

@@ -1,6 +1,7 @@
 package mcpdtest
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -150,7 +151,7 @@ func (e *exchange) setResponse(m masker, resp *http.Response) error {
 	if body, err = decode(resp.Header, body); err != nil {
 		return err
 	}
-	if body, err = m.response(body); err != nil {
+	if body, err = m.response(body, bytes.Contains(e.Request, []byte("[REDACTED:"))); err != nil {
 		return err
 	}
 	e.Status, e.Header = resp.StatusCode, m.headers(resp.Header)

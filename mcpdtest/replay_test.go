@@ -323,6 +323,9 @@ func TestSecretInOtherPlaces(t *testing.T) {
 		_, file := newStudio(t, serving(body)).roundTrip("/", "")
 		assert.NotContains(t, file, tail, name)
 	}
+	response, _ := newStudio(t, serving(`{"context":[1,2]}`)).roundTrip("/", secret)
+	assert.JSONEq(t, `{"context":null}`, response, "Ollama returns the prompt as token ids")
+
 	s := newStudio(t, serving("\x00\xff "+secret))
 	assert.Contains(t, s.try(func(c *http.Client) { s.post(c, "/", "") }), "binary response holds a secret")
 	assert.NoFileExists(t, s.opts.Path)

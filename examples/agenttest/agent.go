@@ -29,7 +29,7 @@ func (a *Agent) Answer(ctx context.Context, question string) (reply string, err 
 	defer gen.End(&err)
 
 	params := openai.ChatCompletionNewParams{
-		Model: openai.ChatModelGPT4oMini,
+		Model: openai.ChatModelGPT5_4Mini,
 		Messages: []openai.ChatCompletionMessageParamUnion{
 			openai.SystemMessage("You handle refunds.\nLook up the order and read the policy before you pay."),
 			openai.UserMessage(question),

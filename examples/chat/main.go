@@ -30,7 +30,7 @@ var (
 	script    = []standin.Reply{
 		{Input: 31, Output: 9, Text: "Yes, in three to five working days."},
 		{Input: 58, Output: 5, Text: "You have 14 days."},
-		{Input: 77, Output: 4, Text: "You are welcome."},
+		{Input: 79, Output: 4, Text: "You are welcome."},
 		{Input: 260, Output: 17, Text: `{"reason": "Both questions were answered.", "score": 1}`}, // the judge
 	}
 )
@@ -103,7 +103,7 @@ func (c *chat) turn(ctx context.Context, question string) (id string, err error)
 }
 
 func (c *chat) complete(ctx context.Context, messages ...openai.ChatCompletionMessageParamUnion) (string, error) {
-	resp, err := c.llm.Chat.Completions.New(ctx, openai.ChatCompletionNewParams{Model: openai.ChatModelGPT4oMini, Messages: messages})
+	resp, err := c.llm.Chat.Completions.New(ctx, openai.ChatCompletionNewParams{Model: openai.ChatModelGPT5_4Mini, Messages: messages})
 	if err != nil {
 		return "", err
 	}

@@ -19,6 +19,6 @@ func TestRun(t *testing.T) {
   "You have 14 days."
   correction by support-team: "You have 30 days."
 > "Thanks, that is all."`)
-		assert.Contains(t, out.String(), "3 turns, 184 tokens, $0.000036, resolved.", "without the judge's tokens")
+		assert.Contains(t, out.String(), "3 turns, 186 tokens, $0.000207, resolved.", "without the judge's tokens")
 	}
 }

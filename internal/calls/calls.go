@@ -21,17 +21,17 @@ func Waves(spans []*store.Node, batches map[*store.Node]*store.Node) (waves [][]
 	first := map[*store.Node]int{} // of each batch
 	for i, n := range spans {
 		partner := i
-		if len(starts) > 0 {
-			from := starts[len(starts)-1]
-			if slices.ContainsFunc(spans[from:i], func(m *store.Node) bool { return overlap(m, n) }) {
-				partner = from
-			}
-		}
 		if batch := batches[n]; batch != nil {
 			if _, known := first[batch]; !known {
 				first[batch] = i
 			}
-			partner = min(partner, first[batch])
+			partner = first[batch]
+		}
+		if partner == i && i > 0 {
+			from := starts[len(starts)-1]
+			if slices.ContainsFunc(spans[from:i], func(m *store.Node) bool { return overlap(m, n) }) {
+				partner = from
+			}
 		}
 		starts = append(starts, i)
 		for starts[len(starts)-1] > partner {
