@@ -99,7 +99,7 @@ func (s *signal) decode(body []byte, isJSON bool, l limits) (o outcome, err erro
 			rest = s.siftProto(body, 0, &o)
 		}
 		if err := s.read(rest, isJSON, &o); err != nil {
-			return o, fmt.Errorf("malformed %s request: %w", s.name, withoutData(err))
+			return o, fmt.Errorf("malformed %s request: %w", s.name, fieldError("", err))
 		}
 	}
 	// Unknown fields are to be ignored, but a body of nothing else is a mistake.

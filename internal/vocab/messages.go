@@ -106,10 +106,10 @@ func readMessage(v gjson.Result, role string, depth int) (m mcpd.Message, ok boo
 // OpenAI's Responses API and the parts of system instructions do.
 func partMessage(v gjson.Result, typ, role string) (mcpd.Message, bool) {
 	part := readPart(v, "", 0)
-	switch {
-	case typ == "function_call" || typ == "reasoning":
+	switch typ {
+	case "function_call", "reasoning":
 		role = mcpd.RoleAssistant
-	case typ == "function_call_output":
+	case "function_call_output":
 		role = mcpd.RoleTool
 	}
 	return mcpd.Message{Role: role, Parts: []mcpd.Part{part}}, role != ""
