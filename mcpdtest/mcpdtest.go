@@ -24,6 +24,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/mcpd-go/mcpd"
 	"github.com/mcpd-go/mcpd/internal/term"
@@ -96,9 +97,12 @@ func (h *Harness) Trace() *Trace {
 // Traces returns the test's traces, oldest first, without those of scorers.
 func (h *Harness) Traces() (traces []*Trace) {
 	h.t.Helper()
-	for _, s := range h.summaries(h.Store) {
-		if s.Kind != mcpd.KindScorerRun {
-			traces = append(traces, h.read(h.memory, s.TraceID))
+	if err := h.Recorder.Flush(context.Background()); err != nil {
+		h.t.Fatalf("mcpdtest: %v", err)
+	}
+	for _, e := range h.list() {
+		if !e.byScorer {
+			traces = append(traces, h.read(h.memory, e.id))
 		}
 	}
 	return traces
@@ -119,25 +123,30 @@ func (h *Harness) read(st store.Store, id mcpd.TraceID) *Trace {
 	return &Trace{t, h}
 }
 
-func (h *Harness) summaries(st store.Store) (list []store.Summary) {
+// An entry is what the harness needs to know of a trace before it reads it.
+type entry struct {
+	id             mcpd.TraceID
+	start          time.Time
+	byScorer, open bool
+}
+
+// list returns the traces that have reached the store, oldest first.
+func (h *Harness) list() (list []entry) {
 	h.t.Helper()
-	for s, err := range store.All(context.Background(), st, store.Query{}) {
-		if err != nil {
-			h.t.Fatalf("mcpdtest: %v", err)
+	if err := h.memory.Scan(context.Background(), store.Query{}, func(p *store.Projection) error {
+		list = append(list, entry{p.TraceID, p.Start, p.Kind == mcpd.KindScorerRun, p.OpenSpans > 0})
+		return nil
+	}); err != nil {
+		h.t.Fatalf("mcpdtest: %v", err)
+	}
+	// Under a fake clock all start at once, but span ids keep the order of creation.
+	rootID := func(e entry) string { return h.read(h.memory, e.id).Spans[0].SpanID.String() }
+	slices.SortFunc(list, func(a, b entry) int {
+		if c := a.start.Compare(b.start); c != 0 {
+			return c
 		}
-		list = append(list, s)
-	}
-	slices.Reverse(list)
-	if len(list) > 1 {
-		// Under a fake clock all start at once, but span ids keep the order of creation.
-		tied := func(s store.Summary) string { return h.read(h.memory, s.TraceID).Spans[0].SpanID.String() }
-		slices.SortStableFunc(list, func(a, b store.Summary) int {
-			if c := a.Start.Compare(b.Start); c != 0 {
-				return c
-			}
-			return strings.Compare(tied(a), tied(b))
-		})
-	}
+		return strings.Compare(rootID(a), rootID(b))
+	})
 	return list
 }
 
@@ -151,21 +160,21 @@ func (h *Harness) finish() {
 		h.t.Errorf("mcpdtest: OnError was told: %s", term.CleanLines(err.Error()))
 	}
 
-	summaries := h.summaries(h.memory)
-	for _, s := range summaries {
-		if s.OpenSpans > 0 && !h.t.Skipped() {
-			t := h.read(h.memory, s.TraceID)
+	list := h.list()
+	for _, e := range list {
+		if e.open && !h.t.Skipped() {
+			t := h.read(h.memory, e.id)
 			open := t.Spans[slices.IndexFunc(t.Spans, func(s mcpd.SpanRecord) bool { return s.Open() })]
-			t.fail("%s %q was never ended (%d open in all)", open.Kind, open.Name, s.OpenSpans)
+			t.fail("%s %q was never ended (%d open in all)", open.Kind, open.Name, t.Summary.OpenSpans)
 		}
 	}
 	if !h.t.Failed() {
 		return
 	}
 	const mostPrinted = 10
-	for _, s := range summaries[max(0, len(summaries)-mostPrinted):] {
-		if !h.markPrinted(s.TraceID) {
-			h.t.Logf("mcpdtest: recorded\n%s", h.read(h.memory, s.TraceID))
+	for _, e := range list[max(0, len(list)-mostPrinted):] {
+		if !h.markPrinted(e.id) {
+			h.t.Logf("mcpdtest: recorded\n%s", h.read(h.memory, e.id))
 		}
 	}
 }
