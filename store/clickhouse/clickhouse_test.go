@@ -1,6 +1,7 @@
 package clickhouse_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -97,6 +98,34 @@ func TestASummaryFromBeforeADeletionNeverWins(t *testing.T) {
 	assert.NoError(t, st.Check(t.Context()))
 }
 
+func TestADeletionThatWasCutShortIsFinishedByTheNext(t *testing.T) {
+	d := newDatabase(t, oneServer)
+	st := d.open(nil)
+	write(t, st, span(1, 1, noon), span(1, 2, noon), span(2, 1, noon.Add(time.Hour)))
+	sel := store.Selector{Before: noon.Add(time.Minute)}
+
+	d.exec("SYSTEM STOP MERGES %s.mcpd_records")
+	ctx, cancel := context.WithCancel(t.Context())
+	failed := make(chan error, 1)
+	go func() {
+		_, err := st.Delete(ctx, sel)
+		failed <- err
+	}()
+	for len(failed) == 0 && d.sum("SELECT count() FROM system.mutations WHERE database = '%s'") == 0 {
+		time.Sleep(10 * time.Millisecond)
+	}
+	cancel()
+	require.Error(t, <-failed)
+	d.exec("SYSTEM START MERGES %s.mcpd_records")
+	d.finishMutations()
+
+	deleted, err := st.Delete(t.Context(), sel)
+	require.NoError(t, err)
+	assert.Equal(t, store.Deleted{Traces: 1, Spans: 2}, deleted)
+	assert.Len(t, list(t, st, store.Query{}), 1)
+	assert.NoError(t, st.Check(t.Context()))
+}
+
 func TestAWriteThatSlipsPastAnErasureIsRemoved(t *testing.T) {
 	d := newDatabase(t, oneServer)
 	writer, eraser := d.open(nil), d.open(nil)
@@ -184,7 +213,7 @@ func TestErasureBesideWriters(t *testing.T) {
 func TestUsersTextStaysText(t *testing.T) {
 	texts := []string{
 		`it's`, `back\slash`, `ends with \`, `\N`, `\'; --`, `{p0:String}`, "? $1 @p0", "100%_", "a.*b", "[(", "tab\there", "line\nbreak", "nul\x00byte",
-		"İstanbul", "ΣΊΣΥΦΟΣ", "Straße", "Kelvin \u212a", "日本語 🙂", strings.Repeat("long phrase ", 1500),
+		"İstanbul", "kırmızı", "ΣΊΣΥΦΟΣ", "Straße", "Kelvin \u212a", "日本語 🙂", strings.Repeat("long phrase ", 1500),
 	}
 	var spans []mcpd.SpanRecord
 	for i, text := range texts {

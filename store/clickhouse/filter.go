@@ -149,7 +149,7 @@ func pattern(phrases []string) string {
 				fmt.Fprintf(&b, `\x{%x}`, other)
 			}
 			if r == 'i' {
-				b.WriteString(`\x{130}`) // the lower case of İ is i, but it does not fold
+				b.WriteString(`\x{130}\x{131}`) // İ and ı share a case with i, but do not fold
 			}
 			b.WriteByte(']')
 		}

@@ -33,12 +33,12 @@ type mark struct {
 type backlog struct {
 	writer uint64
 
-	mu             sync.Mutex
-	writes, slots  uint64
-	free, unproven []uint64 // slots
-	traces         int
-	due            time.Time
-	busy           bool
+	mu              sync.Mutex
+	writes, slots   uint64
+	free, unsettled []uint64 // slots
+	traces          int
+	due             time.Time
+	busy            bool
 }
 
 func newBacklog() *backlog { return &backlog{writer: rand.Uint64() | 1} }
@@ -62,7 +62,7 @@ func (b *backlog) newMark(traceIDs string) mark {
 func (b *backlog) add(m mark) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.unproven, b.traces = append(b.unproven, m.slot), b.traces+len(m.traceIDs)/16
+	b.unsettled, b.traces = append(b.unsettled, m.slot), b.traces+len(m.traceIDs)/16
 }
 
 // catchUp settles this writer's marks if that is due. A failure loses nothing: the
@@ -70,12 +70,12 @@ func (b *backlog) add(m mark) {
 func (sh *shard) catchUp(ctx context.Context, force bool) {
 	b, began := sh.backlog, time.Now()
 	b.mu.Lock()
-	if b.busy || len(b.unproven) == 0 || !force && b.traces < settleTraces && began.Before(b.due) {
+	if b.busy || len(b.unsettled) == 0 || !force && b.traces < settleTraces && began.Before(b.due) {
 		b.mu.Unlock()
 		return
 	}
-	slots := b.unproven
-	b.busy, b.unproven, b.traces = true, nil, 0
+	slots := b.unsettled
+	b.busy, b.unsettled, b.traces = true, nil, 0
 	b.mu.Unlock()
 
 	err := sh.settle(ctx, b.writer)
@@ -87,7 +87,7 @@ func (sh *shard) catchUp(ctx context.Context, force bool) {
 	if err == nil {
 		b.free = append(b.free, slots...)
 	} else {
-		b.unproven = append(b.unproven, slots...)
+		b.unsettled = append(b.unsettled, slots...)
 	}
 }
 
