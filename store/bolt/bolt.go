@@ -14,8 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"go.etcd.io/bbolt"
-
 	"github.com/mcpd-go/mcpd"
 )
 
@@ -36,8 +34,9 @@ type Options struct {
 	ReadOnly bool
 	// Timeout bounds a wait for the file's lock. The default is 10 seconds.
 	Timeout time.Duration
-	// OnDamage, if set, is told of damaged entries, and lists skip them instead of
-	// failing. It serves to rescue what is intact, and implies ReadOnly.
+	// OnDamage, if set, is told of damage, and lists skip that instead of failing.
+	// It serves to rescue what is intact: the first read goes through the whole
+	// file. It implies ReadOnly, and must not use the store.
 	OnDamage func(error)
 	// Now is the clock by which states are judged. The default is [time.Now].
 	Now func() time.Time
@@ -49,6 +48,7 @@ type Store struct {
 	file     *file
 	inflater *inflater
 	live     liveCache
+	rescue   rescue
 
 	writing sync.Mutex
 	writer  writer
@@ -60,6 +60,9 @@ func Open(path string, o *Options) (*Store, error) {
 	if o != nil {
 		s.opts = *o
 	}
+	if s.opts.Timeout < 0 {
+		return nil, fmt.Errorf("bolt: %w options: Timeout cannot be negative", mcpd.ErrInvalid)
+	}
 	s.opts.Timeout = cmp.Or(s.opts.Timeout, 10*time.Second)
 	s.opts.ReadOnly = s.opts.ReadOnly || s.opts.OnDamage != nil
 	if s.opts.Now == nil {
@@ -70,16 +73,21 @@ func Open(path string, o *Options) (*Store, error) {
 		s.file, err = openFile(path, &s.opts)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("bolt: open %s: %w", path, err)
+		return nil, explain("open", path, err)
 	}
 	return s, nil
 }
 
-func (s *Store) wrap(op string, err error) error {
-	if err == nil {
+func (s *Store) wrap(op string, err error) error { return explain(op, s.file.path, err) }
+
+func explain(op, path string, err error) error {
+	switch {
+	case err == nil:
 		return nil
+	case isDamage(err) && op != "check":
+		return fmt.Errorf("bolt: %s %s: %w (mcpd check lists the damage, and mcpd export --salvage rescues the rest)", op, path, err)
 	}
-	return fmt.Errorf("bolt: %s %s: %w", op, s.file.path, err)
+	return fmt.Errorf("bolt: %s %s: %w", op, path, err)
 }
 
 // Write implements [mcpd.Sink].
@@ -97,8 +105,16 @@ func (s *Store) Write(ctx context.Context, b mcpd.Batch) error {
 
 // view runs fn in a read transaction.
 func (s *Store) view(ctx context.Context, fn func(*readTx) error) error {
-	return s.file.use(ctx, func(db *bbolt.DB) error {
-		return db.View(func(tx *bbolt.Tx) error { return fn(&readTx{store: s, tx: tx}) })
+	return s.file.use(ctx, func(db *database) error {
+		tx := &readTx{store: s}
+		return db.read(&tx.pages, func() error {
+			if s.opts.OnDamage != nil {
+				if err := s.rescue.prepare(ctx, tx, db.info); err != nil {
+					return err
+				}
+			}
+			return fn(tx)
+		})
 	})
 }
 
@@ -107,7 +123,7 @@ func (s *Store) update(ctx context.Context, fn func(*writeTx) error) error {
 	if s.opts.ReadOnly {
 		return errReadOnly
 	}
-	return s.file.use(ctx, func(db *bbolt.DB) error {
+	return s.file.use(ctx, func(db *database) error {
 		s.writing.Lock()
 		defer s.writing.Unlock()
 		return s.writer.transact(s, db, fn)

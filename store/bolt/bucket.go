@@ -6,66 +6,114 @@ import (
 	"hash/crc32"
 	"unsafe"
 
-	"go.etcd.io/bbolt"
+	"github.com/mcpd-go/mcpd/store/bolt/internal/pages"
 )
 
-// A bucket checks what it reads, which bbolt does only for its meta pages. Each
-// value starts with a CRC-32C of its key and the rest.
+// A bucket checks what it reads. Each value starts with a CRC-32C of its bucket, its
+// key and the rest.
 //
 // The strings that it returns are views of the file, which die with the transaction.
 type bucket struct {
-	raw *bbolt.Bucket
-	id  bucketID
+	id   bucketID
+	file *pages.File
+	tree pages.Tree
+	err  error // of finding the tree
+
+	changes changes  // in a write transaction
+	rescued *rescued // stands in for the tree of a damaged file
 }
 
 const checksumSize = 4
 
-func openBucket(tx *bbolt.Tx, id bucketID) bucket {
-	raw := tx.Bucket([]byte(bucketNames[id]))
-	if raw == nil {
-		panic("the bucket " + bucketNames[id] + " is missing") // for guard
-	}
-	switch id {
-	case blocksBucket, summariesBucket, detailsBucket: // these are appended to
-		raw.FillPercent = 1
-	}
-	return bucket{raw, id}
+func openBucket(f *pages.File, id bucketID) bucket {
+	b := bucket{id: id, file: f}
+	b.tree, b.err = f.Bucket(unview(bucketNames[id]))
+	b.err = b.fault(b.err)
+	return b
 }
 
-func checksum(key, body []byte) uint32 {
+// fault turns an error of package pages, if any, into ours.
+func (b *bucket) fault(err error) error {
+	if err == nil {
+		return nil
+	}
+	return damaged("%s: %v", bucketNames[b.id], err)
+}
+
+func (id bucketID) checksum(key, body []byte) uint32 {
 	table := crc32.MakeTable(crc32.Castagnoli)
-	return crc32.Update(crc32.Update(0, table, key), table, body)
+	return crc32.Update(crc32.Update(uint32(id)*0x01010101, table, key), table, body)
+}
+
+// appendValue appends body as it is stored.
+func (id bucketID) appendValue(dst, key, body []byte) []byte {
+	return append(binary.LittleEndian.AppendUint32(dst, id.checksum(key, body)), body...)
+}
+
+// holds reports whether an entry is sound, and of this bucket.
+func (id bucketID) holds(key, value []byte) bool {
+	return (len(key) == keySizes[id] || id == metaBucket) && len(value) >= checksumSize &&
+		binary.LittleEndian.Uint32(value) == id.checksum(key, value[checksumSize:])
+}
+
+func (id bucketID) verify(key, value []byte) (body string, err error) {
+	if !id.holds(key, value) {
+		return "", damaged("entry %x in %s fails its checksum", key[:min(len(key), maxKeySize)], bucketNames[id])
+	}
+	return view(value[checksumSize:]), nil
 }
 
 func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 func unview(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
 
-// put copies body.
-func (b bucket) put(key, body []byte) error {
-	value := binary.LittleEndian.AppendUint32(make([]byte, 0, checksumSize+len(body)), checksum(key, body))
-	return b.raw.Put(key, append(value, body...))
+// seek is [pages.Cursor.Seek], and makes sure that no damage hides the key.
+func (b *bucket) seek(c *pages.Cursor, key []byte) (found bool, err error) {
+	if c.Tree = b.tree; b.err != nil {
+		return false, b.err
+	}
+	if c.Seek(key) {
+		return true, nil
+	}
+	if c.Valid() {
+		_, err = b.id.verify(c.Entry())
+	}
+	if next := *c; err == nil && next.Next() {
+		_, err = b.id.verify(next.Entry())
+	} else if err == nil {
+		err = b.fault(next.Err)
+	}
+	return false, err
 }
 
-func (b bucket) verify(key, value []byte) (body string, err error) {
-	if len(value) < checksumSize || binary.LittleEndian.Uint32(value) != checksum(key, value[checksumSize:]) {
-		return "", damaged("entry %x in %s fails its checksum", key[:min(len(key), 32)], bucketNames[b.id])
+// stored returns a value that has yet to be verified, or nil.
+func (b *bucket) stored(key []byte) ([]byte, error) {
+	if value, changed := b.changes[string(key)]; changed {
+		return value, nil
 	}
-	return view(value[checksumSize:]), nil
+	if b.rescued != nil {
+		return b.rescued.get(b.file, key), nil
+	}
+	var c pages.Cursor
+	if found, err := b.seek(&c, key); !found {
+		return nil, err
+	}
+	_, value := c.Entry()
+	return value, nil
 }
 
 // get returns a value if there is one.
-func (b bucket) get(key []byte) (body string, found bool, err error) {
-	value := b.raw.Get(key)
+func (b *bucket) get(key []byte) (body string, found bool, err error) {
+	value, err := b.stored(key)
 	if value == nil {
-		return "", false, nil
+		return "", false, err
 	}
-	body, err = b.verify(key, value)
+	body, err = b.id.verify(key, value)
 	return body, err == nil, err
 }
 
 // need returns a value that must be there.
-func (b bucket) need(key []byte) (string, error) {
+func (b *bucket) need(key []byte) (string, error) {
 	body, found, err := b.get(key)
 	if err == nil && !found {
 		err = damaged("entry %x is missing from %s", key, bucketNames[b.id])
@@ -73,45 +121,52 @@ func (b bucket) need(key []byte) (string, error) {
 	return body, err
 }
 
-// confirmAbsent makes sure that damage does not hide a key which get did not find.
-func (b bucket) confirmAbsent(key []byte) error {
-	return b.descend(key, nil, func([]byte, string) (bool, error) { return false, nil })
-}
-
 // descend calls fn for the entries from the given key down, or from the last if
-// that is nil, while fn returns true. A damaged entry is an error, or goes to
-// onDamage if that is set.
-//
-// A damaged key leads a search astray only to its own neighbourhood, so checking
-// the entries on both sides of the start shows that none was passed over.
-func (b bucket) descend(from []byte, onDamage func(error), fn func(key []byte, body string) (bool, error)) error {
-	c := b.raw.Cursor()
-	var key, value []byte
-	if from != nil {
-		key, value = c.Seek(from)
+// that is nil, while fn returns true. It does not see the transaction's own changes.
+func (b *bucket) descend(from []byte, fn func(key []byte, body string) (bool, error)) error {
+	if b.rescued != nil {
+		return b.rescued.descend(b.file, from, fn)
 	}
-	if key == nil {
-		key, value = c.Last()
-	} else if bytes.Compare(key, from) < 0 && onDamage == nil {
-		return damaged("%s is out of order at %x", bucketNames[b.id], from)
+	var c pages.Cursor
+	if _, err := b.seek(&c, from); err != nil {
+		return err
 	}
-	for first := true; key != nil; key, value = c.Prev() {
-		body, err := b.verify(key, value)
-		above := from != nil && bytes.Compare(key, from) > 0
-		if err == nil && above && !first {
-			err = damaged("%s is out of order at %x", bucketNames[b.id], from)
-		}
-		more := true
-		if first = false; err == nil && !above {
-			from = key
+	for more := c.Valid(); more; more = c.Prev() {
+		key, value := c.Entry()
+		body, err := b.id.verify(key, value)
+		if err == nil {
 			more, err = fn(key, body)
 		}
-		switch {
-		case err != nil && onDamage != nil && isDamage(err):
-			onDamage(err)
-		case err != nil || !more:
+		if err != nil || !more {
 			return err
 		}
 	}
-	return nil
+	return b.fault(c.Err)
+}
+
+// each calls fn for all entries, as the transaction has left them, in no order. fn
+// must not change the bucket.
+func (b *bucket) each(fn func(key []byte, body string) error) error {
+	for key, value := range b.changes {
+		if value != nil {
+			if err := fn(unview(key), view(value[checksumSize:])); err != nil {
+				return err
+			}
+		}
+	}
+	return b.descend(nil, func(key []byte, body string) (bool, error) {
+		if _, changed := b.changes[string(key)]; changed {
+			return true, nil
+		}
+		return true, fn(key, body)
+	})
+}
+
+// last returns the greatest key before the transaction, or nil.
+func (b *bucket) last() (last []byte, err error) {
+	err = b.descend(nil, func(key []byte, _ string) (bool, error) {
+		last = bytes.Clone(key)
+		return false, nil
+	})
+	return last, err
 }

@@ -1,11 +1,16 @@
 package bolt
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"sync"
+	"time"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/store/bolt/internal/pages"
+	"github.com/mcpd-go/mcpd/store/internal/backend"
 	"github.com/mcpd-go/mcpd/store/internal/codec"
 )
 
@@ -14,41 +19,82 @@ const maxFaults = 100
 
 // Check reads the whole file and returns nil if it is sound: every checksum,
 // every record, the indexes and bbolt's own pages. Otherwise the error wraps
-// [ErrCorrupt] and lists the faults, one to a line. Others wait while it runs.
+// [ErrCorrupt] and lists the faults, one to a line. Other processes wait while it
+// goes through the pages, but not while it decodes the records.
 func (s *Store) Check(ctx context.Context) error {
 	var c checker
-	err := s.view(ctx, func(tx *readTx) error {
-		s.writing.Lock() // bbolt's check is not safe beside a writer
-		defer s.writing.Unlock()
-		c = checker{readTx: tx, ctx: ctx}
-		return c.run()
+	err := s.file.use(ctx, func(db *database) error {
+		s.writing.Lock() // the meta pages are not safe to inspect beside a writer
+		unlock := sync.OnceFunc(s.writing.Unlock)
+		defer unlock()
+		tx := &readTx{store: s}
+		return db.read(&tx.pages, func() error {
+			report := tx.pages.Inspect()
+			if report.Meta == nil {
+				report.Meta = tx.pages.InspectSpare()
+			}
+			unlock()
+			for _, err := range report.Faults() {
+				_ = c.fault(malformed(err))
+			}
+			return c.checkEntries(ctx, tx)
+		})
 	})
-	if len(c.faults) > maxFaults {
-		c.faults = append(c.faults[:maxFaults], fmt.Errorf("and %d more faults", len(c.faults)-maxFaults))
+	if err == nil && len(c.faults) == 0 { // else it would say the same again
+		err = errors.Join(c.checkRecords(ctx, s, liveBucket), c.checkRecords(ctx, s, idsBucket))
+	}
+	if c.more > 0 {
+		c.faults = append(c.faults, fmt.Errorf("and %d more faults", c.more))
 	}
 	return s.wrap("check", errors.Join(append(c.faults, err)...))
 }
 
-type checker struct {
-	*readTx
-	ctx     context.Context
-	faults  []error
-	entries [bucketCount]int
-	indexed int // the index entries that the traces call for
+// walk calls fn with the bucket's sound entries, in order, and fault with what is
+// wrong with the rest. An error from either ends it.
+func (b *bucket) walk(ctx context.Context, w *pages.Walk, fault func(error) error, fn func(key, value []byte) error) error {
+	if b.err != nil {
+		return fault(b.err)
+	}
+	return w.Entries(b.tree, func(err error) error { return fault(b.fault(err)) }, func(key, value []byte) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if _, err := b.id.verify(key, value); err != nil {
+			return fault(err)
+		}
+		return fn(key, value)
+	})
 }
 
-func (c *checker) fault(err error) { c.faults = append(c.faults, err) }
+type checker struct {
+	faults []error
+	more   int
+}
 
-func (c *checker) run() error {
+func (c *checker) fault(err error) error {
+	if len(c.faults) < maxFaults {
+		c.faults = append(c.faults, err)
+	} else {
+		c.more++
+	}
+	return nil
+}
+
+// checkEntries checks the pages, the checksums, and that the buckets agree.
+func (c *checker) checkEntries(ctx context.Context, tx *readTx) error {
+	var entries, want [bucketCount]int
+	walk := tx.pages.Walk()
 	for id := range bucketCount {
-		err := c.bucket(id).descend(nil, c.fault, func(key []byte, _ string) (bool, error) {
-			c.entries[id]++
-			if id == liveBucket || id == idsBucket {
-				if err := c.trace(mcpd.TraceID(key)); err != nil {
-					return false, fmt.Errorf("trace %x: %w", key, err)
-				}
+		sound := len(c.faults) == 0
+		err := tx.bucket(id).walk(ctx, walk, c.fault, func(key, value []byte) error {
+			if entries[id]++; id != summariesBucket || !sound {
+				return nil
 			}
-			return true, c.ctx.Err()
+			indexed, err := tx.checkFiling(keyPosition(key), view(value[checksumSize:]))
+			if want[indexBucket] += indexed; err != nil {
+				return c.fault(fmt.Errorf("trace %s: %w", keyPosition(key).TraceID, err))
+			}
+			return nil
 		})
 		if err != nil {
 			return err
@@ -57,40 +103,57 @@ func (c *checker) run() error {
 	if len(c.faults) > 0 {
 		return nil // the counts would only say it again
 	}
-	state, err := readState(c.bucket(metaBucket))
+	state, err := readState(tx.bucket(metaBucket))
 	if err != nil {
 		return err
 	}
-	for id, want := range map[bucketID]int{
-		liveBucket: state.live, summariesBucket: c.entries[idsBucket], detailsBucket: c.entries[idsBucket], indexBucket: c.indexed,
-	} {
-		if c.entries[id] != want {
-			c.fault(damaged("%s has %d entries, not %d", bucketNames[id], c.entries[id], want))
+	want[liveBucket], want[detailsBucket], want[idsBucket] = state.live, entries[summariesBucket], entries[summariesBucket]
+	for _, id := range [...]bucketID{liveBucket, detailsBucket, idsBucket, indexBucket} {
+		if entries[id] != want[id] {
+			_ = c.fault(damaged("%s has %d entries, not %d", bucketNames[id], entries[id], want[id]))
 		}
 	}
-	for err := range c.tx.Check() {
-		c.fault(damaged("%v", err))
-	}
-	return nil
+	return malformed(walk.Account())
 }
 
-func (c *checker) trace(id mcpd.TraceID) error {
-	e, err := c.find(id)
+// checkFiling looks a settled trace up by its id and in the index, and returns how
+// many entries it has there.
+func (tx *readTx) checkFiling(at backend.Position, summary string) (int, error) {
+	start, err := tx.bucket(idsBucket).need(at.TraceID[:])
 	if err != nil {
-		return err
+		return 0, err
 	}
-	if e == nil {
-		return damaged("it is listed but cannot be found")
+	if idPosition(at.TraceID[:], start) != at {
+		return 0, damaged("its id leads to another start")
 	}
-	if _, err := c.records(e, codec.Whole); err != nil || e.live {
-		return err
+	keys, err := (&entry{Position: at, summary: summary}).indexKeys()
+	for i := 0; err == nil && i < len(keys); i++ {
+		_, err = tx.bucket(indexBucket).need(indexKey(keys[i], at))
 	}
-	keys, err := e.indexKeys()
-	c.indexed += len(keys)
-	for _, key := range keys {
-		if err == nil {
-			_, err = c.bucket(indexBucket).need(indexKey(key, e.Position))
-		}
+	return len(keys), err
+}
+
+// checkRecords decodes the traces of a bucket that is in order of id, a slice at a time.
+func (c *checker) checkRecords(ctx context.Context, s *Store, id bucketID) (err error) {
+	for from, more := []byte(nil), true; more && err == nil; {
+		more = false
+		err = s.view(ctx, func(tx *readTx) error {
+			deadline := time.Now().Add(sliceTime)
+			return tx.bucket(id).descend(from, func(key []byte, _ string) (bool, error) {
+				if more = time.Now().After(deadline) && !bytes.Equal(key, from); more {
+					from = bytes.Clone(key)
+					return false, nil
+				}
+				e, err := tx.find(mcpd.TraceID(key))
+				if err == nil {
+					_, err = tx.records(e, codec.Whole)
+				}
+				if err != nil {
+					_ = c.fault(fmt.Errorf("trace %x: %w", key, err))
+				}
+				return true, nil
+			})
+		})
 	}
 	return err
 }

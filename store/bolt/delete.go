@@ -91,15 +91,10 @@ func (g garbage) add(address uint64) {
 
 // spare takes a run of addresses out again.
 func (g garbage) spare(r run) {
-	var bits []uint64
-	for i := range r.n {
-		number, slot := splitAddress(r.from + i)
-		if i == 0 || slot == 0 {
-			bits = g[number]
-		}
-		if slot/64 < len(bits) {
-			bits[slot/64] &^= 1 << (slot % 64)
-		}
+	number, from := splitAddress(r.from)
+	bits := g[number]
+	for slot := from; slot < min(from+int(r.n), 64*len(bits)); slot++ {
+		bits[slot/64] &^= 1 << (slot % 64)
 	}
 }
 
@@ -120,17 +115,17 @@ func (tx *writeTx) remove(e *entry) error {
 // every trace costs less than keeping counts at every write.
 func (tx *writeTx) sweep() error {
 	var e entry
-	spare := func(err error) (bool, error) {
+	spare := func(err error) error {
 		for _, set := range [...]addressSet{e.texts, e.extras} {
 			for _, r := range set {
 				tx.garbage.spare(r)
 			}
 		}
-		return true, err
+		return err
 	}
 	err := errors.Join(
-		tx.bucket(detailsBucket).descend(nil, nil, func(_ []byte, value string) (bool, error) { return spare(e.readDetails(value)) }),
-		tx.bucket(liveBucket).descend(nil, nil, func(key []byte, value string) (bool, error) { return spare(e.readLive(key, value)) }),
+		tx.bucket(detailsBucket).each(func(_ []byte, value string) error { return spare(e.readDetails(value)) }),
+		tx.bucket(liveBucket).each(func(key []byte, value string) error { return spare(e.readLive(key, value)) }),
 	)
 	for _, number := range slices.Sorted(maps.Keys(tx.garbage)) {
 		if bits := tx.garbage[number]; err == nil && slices.Max(bits) > 0 {
@@ -157,9 +152,11 @@ func (tx *writeTx) emptyItems(number uint64, bits []uint64) error {
 		return err
 	}
 	if len(w.Buf) == slots { // only their lengths are left
-		return tx.bucket(blocksBucket).raw.Delete(blockKey(number))
+		tx.bucket(blocksBucket).delete(blockKey(number))
+	} else {
+		tx.putBlock(number, w.Buf)
 	}
-	return tx.putBlock(number, w.Buf)
+	return nil
 }
 
 func readTombstone(key []byte, value string) backend.Tombstone {
@@ -177,8 +174,6 @@ func (tx *writeTx) tombstone(key backend.TombstoneKey) (backend.Tombstone, error
 }
 
 func (tx *writeTx) bury(tombstones ...backend.Tombstone) error {
-	// bbolt inserts in linear time only if the keys come in order.
-	slices.SortFunc(tombstones, func(a, b backend.Tombstone) int { return slices.Compare(a.Key[:], b.Key[:]) })
 	for _, t := range tombstones {
 		old, err := tx.tombstone(t.Key)
 		if err != nil {
@@ -187,9 +182,7 @@ func (tx *writeTx) bury(tombstones ...backend.Tombstone) error {
 		var w codec.Writer
 		w.Time(t.Extend(old).Through)
 		w.Time(t.Expires)
-		if err := tx.bucket(tombstonesBucket).put(t.Key[:], w.Buf); err != nil {
-			return err
-		}
+		tx.bucket(tombstonesBucket).put(t.Key[:], w.Buf)
 		tx.changed = true
 	}
 	return nil
@@ -199,21 +192,17 @@ func (tx *writeTx) bury(tombstones ...backend.Tombstone) error {
 // were any at all.
 func (tx *writeTx) expireTombstones() (bool, error) {
 	tombstones := tx.bucket(tombstonesBucket)
-	if first, _ := tombstones.raw.Cursor().First(); first == nil || tx.now.Sub(tx.expired).Abs() < time.Hour {
-		return first != nil, nil
+	if last, err := tombstones.last(); last == nil || tx.now.Sub(tx.expired).Abs() < time.Hour {
+		return last != nil, err
 	}
 	tx.expired = tx.now
-	var old []backend.TombstoneKey
-	err := tombstones.descend(nil, nil, func(key []byte, value string) (bool, error) {
-		if t := readTombstone(key, value); !t.Expires.After(tx.now) {
-			old = append(old, t.Key)
+	return true, tombstones.descend(nil, func(key []byte, value string) (bool, error) {
+		if !readTombstone(key, value).Expires.After(tx.now) {
+			tombstones.delete(key)
+			tx.changed = true
 		}
 		return true, nil
 	})
-	for _, key := range old {
-		err, tx.changed = errors.Join(err, tombstones.raw.Delete(key[:])), true
-	}
-	return true, err
 }
 
 // bar reports whether g belongs to what was erased. If so it removes what came of

@@ -1,10 +1,9 @@
 package bolt
 
 import (
-	"go.etcd.io/bbolt"
-
 	"github.com/mcpd-go/mcpd"
 	"github.com/mcpd-go/mcpd/store"
+	"github.com/mcpd-go/mcpd/store/bolt/internal/pages"
 	"github.com/mcpd-go/mcpd/store/internal/backend"
 	"github.com/mcpd-go/mcpd/store/internal/codec"
 )
@@ -95,20 +94,30 @@ func (e *entry) indexKeys() ([]uint64, error) {
 // A readTx is a transaction, which may be a write transaction too.
 type readTx struct {
 	store   *Store
-	tx      *bbolt.Tx
+	pages   pages.File
 	buckets [bucketCount]bucket
+	changes *[bucketCount]changes // of a write transaction
+	rescued *[bucketCount]rescued // of a damaged file
 }
 
-func (tx *readTx) bucket(id bucketID) bucket {
-	if tx.buckets[id].raw == nil {
-		tx.buckets[id] = openBucket(tx.tx, id)
+func (tx *readTx) bucket(id bucketID) *bucket {
+	b := &tx.buckets[id]
+	switch {
+	case b.file != nil:
+	case tx.rescued != nil:
+		*b = bucket{id: id, file: &tx.pages, rescued: &tx.rescued[id]}
+	default:
+		if *b = openBucket(&tx.pages, id); tx.changes != nil {
+			b.changes = tx.changes[id]
+		}
 	}
-	return tx.buckets[id]
+	return b
 }
 
 // tolerate returns err, unless it is damage and the store is set to skip that.
 func (tx *readTx) tolerate(err error) error {
 	if onDamage := tx.store.opts.OnDamage; onDamage != nil && isDamage(err) {
+		defer blameCaller()
 		onDamage(err)
 		return nil
 	}

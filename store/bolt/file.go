@@ -1,22 +1,20 @@
 package bolt
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
-	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/mcpd-go/mcpd/store"
+	"github.com/mcpd-go/mcpd/store/bolt/internal/pages"
 )
 
 // lingerTime is how often an open file is closed if it is idle, or if another
@@ -36,36 +34,54 @@ type file struct {
 	users sync.RWMutex // held shared while db is in use
 
 	turn   chan struct{} // a mutex that can be waited for with a deadline; guards the rest
-	db     *bbolt.DB
-	info   fs.FileInfo // of db's file
-	used   bool        // since the last tick
+	db     *database
+	used   bool // since the last tick
 	timer  *time.Timer
 	closed bool
 }
 
 func openFile(path string, o *Options) (*file, error) {
 	// Compaction replaces the file, and all processes must agree on the gate.
-	path, err := filepath.Abs(path)
+	path, err := resolve(path)
 	if err != nil {
 		return nil, err
-	}
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
 	}
 	f := &file{path: path, opts: o, turn: make(chan struct{}, 1)}
 	ctx, cancel := context.WithTimeoutCause(context.Background(), o.Timeout, ErrLocked)
 	defer cancel()
-	// The first look is read-only, so that someone else's file stays as it was.
 	if err := f.open(ctx, true); err != nil {
 		return nil, err
 	}
 	return f, f.release()
 }
 
+// resolve returns the path that path leads to, even if no file is there yet.
+func resolve(path string) (string, error) {
+	const maxLinks = 40
+	for range maxLinks {
+		dir, name := filepath.Split(path)
+		dir, err := filepath.EvalSymlinks(cmp.Or(dir, "."))
+		if err != nil {
+			return "", err
+		}
+		target, err := os.Readlink(filepath.Join(dir, name))
+		if err != nil {
+			return filepath.Abs(filepath.Join(dir, name))
+		}
+		if path = target; !filepath.IsAbs(target) {
+			path = dir + string(filepath.Separator) + target
+		}
+	}
+	return "", errors.New("too many links")
+}
+
 // use runs fn with the database open.
-func (f *file) use(ctx context.Context, fn func(*bbolt.DB) error) error {
+func (f *file) use(ctx context.Context, fn func(*database) error) error {
 	if err := f.takeTurn(ctx); err != nil {
 		return err
+	}
+	if f.db != nil && f.db.spoiled.Load() {
+		_ = f.release() // as in tick
 	}
 	if f.db == nil {
 		ctx, cancel := context.WithTimeoutCause(ctx, f.opts.Timeout, ErrLocked)
@@ -86,7 +102,7 @@ func (f *file) use(ctx context.Context, fn func(*bbolt.DB) error) error {
 
 // alone runs fn with the database open and the gate held, and nobody else using
 // either. fn may replace the file.
-func (f *file) alone(ctx context.Context, fn func(*bbolt.DB) error) error {
+func (f *file) alone(ctx context.Context, fn func(*database) error) error {
 	if err := f.takeTurn(ctx); err != nil {
 		return err
 	}
@@ -143,6 +159,8 @@ func (f *file) open(ctx context.Context, readOnly bool) error {
 			if err := replace(f.path, initialize, nil); err != nil {
 				return err
 			}
+		} else if !readOnly {
+			_ = os.Remove(f.path + tempSuffix) // what a crash left; compaction insists
 		}
 	case ctx.Err() != nil || create():
 		return err
@@ -161,7 +179,13 @@ func (f *file) gate(create bool) *flock.Flock {
 
 func (f *file) passGate(ctx context.Context, create bool) (*flock.Flock, error) {
 	gate := f.gate(create)
-	return gate, poll(ctx, gate.TryLock)
+	if err := poll(ctx, gate.TryLock); err != nil {
+		return nil, err
+	}
+	if info, err := os.Stat(f.path); err == nil && create {
+		_ = copyOwner(gate.Path(), info) // its owner can do without it, all but compact
+	}
+	return gate, nil
 }
 
 // poll tries until it succeeds. The pauses are random, so that nobody always loses.
@@ -178,59 +202,31 @@ func poll(ctx context.Context, try func() (bool, error)) error {
 	}
 }
 
+// openDB looks at the file read-only first: to open it for writing, bbolt trusts its
+// list of free pages, and adds one to someone else's file that has none.
 func (f *file) openDB(ctx context.Context, readOnly bool) error {
 	return poll(ctx, func() (bool, error) {
-		var handle *os.File
-		err := guard(func() (err error) {
-			f.db, err = bbolt.Open(f.path, 0o600, &bbolt.Options{
-				ReadOnly: readOnly,
-				Timeout:  time.Nanosecond, // try once: bbolt's own polling is slow
-				OpenFile: func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
-					handle, err = openRegular(name, flag&^os.O_CREATE, mode)
-					return handle, err
-				},
-				FreelistType: bbolt.FreelistMapType,
-			})
-			return err
-		})
-		switch {
-		case errors.Is(err, bolterrors.ErrTimeout):
-			return false, nil
-		case errors.Is(err, ErrCorrupt): // bbolt panicked, and has not cleaned up
-			abandon(handle)
+		db, err := openDatabase(f.path, true)
+		if db == nil {
 			return false, err
-		case err != nil:
-			return false, explainOpen(f.path, err)
 		}
-		if f.info, err = handle.Stat(); err == nil && f.replaced() {
-			return false, f.release()
+		var file pages.File
+		err = guard(func() error { return db.read(&file, func() error { return inspect(&file, f.opts) }) })
+		if err != nil || !readOnly {
+			inspected := db.info
+			if err := errors.Join(err, db.Close()); err != nil {
+				return false, err
+			}
+			if db, err = openDatabase(f.path, false); db == nil {
+				return false, err
+			}
+			if !os.SameFile(db.info, inspected) {
+				return false, db.Close()
+			}
 		}
-		if err == nil {
-			err = guard(func() error { return inspect(f.db, handle, f.info.Size(), f.opts) })
-		}
-		if err != nil {
-			return false, errors.Join(err, f.release())
-		}
+		f.db = db
 		return true, nil
 	})
-}
-
-func openRegular(name string, flag int, mode os.FileMode) (*os.File, error) {
-	switch info, err := os.Stat(name); {
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, fmt.Errorf("%w: it is not a regular file", ErrFormat)
-	case info.Size() == 0:
-		return nil, fmt.Errorf("%w: the file is empty", ErrFormat)
-	}
-	return os.OpenFile(name, flag, mode)
-}
-
-// replaced reports whether the path no longer leads to the open file.
-func (f *file) replaced() bool {
-	info, err := os.Stat(f.path)
-	return err != nil || !os.SameFile(info, f.info)
 }
 
 // wanted reports whether somebody waits at the gate.
@@ -252,7 +248,7 @@ func (f *file) tick() {
 	} else {
 		f.users.Unlock()
 	}
-	if !f.used || f.wanted() || f.replaced() {
+	if !f.used || f.wanted() || f.db.replaced() {
 		_ = f.release() // every commit was synced, and a lasting fault shows at the next open
 		return
 	}
@@ -280,22 +276,4 @@ func (f *file) close() error {
 	defer func() { <-f.turn }()
 	f.closed = true
 	return f.release()
-}
-
-// A callerPanic is a panic in the caller's code, which guard must not blame on the file.
-type callerPanic struct{ value any }
-
-// guard turns the panics and memory faults of a damaged page into errors.
-func guard(fn func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		switch p := recover().(type) {
-		case nil:
-		case callerPanic:
-			panic(p.value)
-		default:
-			err = damaged("a page cannot be read: %v", p)
-		}
-	}()
-	return fn()
 }

@@ -1,9 +1,7 @@
 package bolt
 
 import (
-	"bytes"
 	"encoding/binary"
-	"errors"
 	"slices"
 	"time"
 
@@ -14,21 +12,15 @@ import (
 
 // file replaces a trace's old entry, which may be nil, by e, which may be too. If e
 // is settled, p is its projection.
-func (tx *writeTx) file(old, e *entry, p *store.Projection) error {
-	tx.changed = true
-	var errs []error
-	check := func(err error) {
-		if err != nil {
-			errs = append(errs, err)
-		}
-	}
+func (tx *writeTx) file(old, e *entry, p *store.Projection) (err error) {
 	var oldKeys, keys []uint64
 	wasSettled, settled := old != nil && !old.live, e != nil && !e.live
 	if wasSettled {
-		var err error
-		oldKeys, err = old.indexKeys()
-		check(err)
+		if oldKeys, err = old.indexKeys(); err != nil {
+			return err
+		}
 	}
+	tx.changed = true
 	if settled {
 		e.setProjection(p, &tx.projection)
 		keys = backend.IndexKeys(&p.Summary)
@@ -39,22 +31,21 @@ func (tx *writeTx) file(old, e *entry, p *store.Projection) error {
 	switch w.Buf = w.Buf[:0]; {
 	case settled:
 		key := positionKey(e.Position)
-		tx.chooseFill(key)
 		e.writeDetails(w)
-		check(tx.bucket(detailsBucket).put(key, w.Buf))
-		check(tx.bucket(summariesBucket).put(key, unview(e.summary)))
+		tx.bucket(detailsBucket).put(key, w.Buf)
+		tx.bucket(summariesBucket).put(key, unview(e.summary))
 		if !inPlace {
-			check(tx.bucket(idsBucket).put(e.TraceID[:], binary.LittleEndian.AppendUint64(w.Buf[:0], uint64(e.Key))))
+			tx.bucket(idsBucket).put(e.TraceID[:], binary.LittleEndian.AppendUint64(w.Buf[:0], uint64(e.Key)))
 		}
 		for _, id := range keys {
 			if _, had := slices.BinarySearch(oldKeys, id); !had || !inPlace {
-				check(index.put(indexKey(id, e.Position), nil))
+				index.put(indexKey(id, e.Position), nil)
 			}
 		}
 	case e != nil:
 		e.touched = codec.Nanos(tx.now)
 		e.writeLive(w)
-		check(tx.bucket(liveBucket).put(e.TraceID[:], w.Buf))
+		tx.bucket(liveBucket).put(e.TraceID[:], w.Buf)
 		if old == nil || wasSettled {
 			tx.state.live++
 		}
@@ -63,48 +54,34 @@ func (tx *writeTx) file(old, e *entry, p *store.Projection) error {
 	switch {
 	case wasSettled:
 		if key := positionKey(old.Position); !inPlace {
-			check(tx.bucket(detailsBucket).raw.Delete(key))
-			check(tx.bucket(summariesBucket).raw.Delete(key))
+			tx.bucket(detailsBucket).delete(key)
+			tx.bucket(summariesBucket).delete(key)
 		}
 		if !settled {
-			check(tx.bucket(idsBucket).raw.Delete(old.TraceID[:]))
+			tx.bucket(idsBucket).delete(old.TraceID[:])
 		}
 		for _, id := range oldKeys {
 			if _, has := slices.BinarySearch(keys, id); !has || !inPlace {
-				check(index.raw.Delete(indexKey(id, old.Position)))
+				index.delete(indexKey(id, old.Position))
 			}
 		}
 	case old != nil && (e == nil || settled):
-		check(tx.bucket(liveBucket).raw.Delete(old.TraceID[:]))
+		tx.bucket(liveBucket).delete(old.TraceID[:])
 		tx.state.live--
 	}
-	return errors.Join(errs...)
-}
-
-// chooseFill leaves room in the pages of summaries and details if traces settle out
-// of order. Full pages, which suit appends, would then split into nearly empty ones.
-func (tx *writeTx) chooseFill(key []byte) {
-	summaries, details := tx.bucket(summariesBucket).raw, tx.bucket(detailsBucket).raw
-	if tx.newest == nil {
-		last, _ := summaries.Cursor().Last()
-		tx.newest = append([]byte{}, last...)
-	}
-	if bytes.Compare(key, tx.newest) < 0 {
-		summaries.FillPercent, details.FillPercent = 0.6, 0.6
-	}
+	return nil
 }
 
 // settleIdle settles the live traces that have not been written for a while.
-func (tx *writeTx) settleIdle(idle time.Duration) error {
+func (tx *writeTx) settleIdle(idle time.Duration) (err error) {
 	var due []*entry
 	// A damaged trace stays where it is, for a read to report.
-	err := tx.bucket(liveBucket).descend(nil, func(error) {}, func(key []byte, value string) (bool, error) {
+	_ = tx.bucket(liveBucket).each(func(key []byte, value string) error {
 		var e entry
-		err := e.readLive(key, value)
-		if err == nil && tx.now.Sub(codec.FromNanos(e.touched)).Abs() >= idle {
+		if e.readLive(key, value) == nil && tx.now.Sub(codec.FromNanos(e.touched)).Abs() >= idle {
 			due = append(due, new(e))
 		}
-		return true, err
+		return nil
 	})
 	for _, old := range due {
 		if err != nil {

@@ -4,13 +4,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io/fs"
-	"math/rand/v2"
-	"os"
 
 	"go.etcd.io/bbolt"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/store/bolt/internal/pages"
 	"github.com/mcpd-go/mcpd/store/internal/backend"
 	"github.com/mcpd-go/mcpd/store/internal/codec"
 )
@@ -36,6 +34,10 @@ const (
 )
 
 var bucketNames = [bucketCount]string{"mcpd", "blocks", "live", "summaries", "details", "ids", "index", "tombstones"}
+
+const maxKeySize = 8 + positionSize
+
+var keySizes = [bucketCount]int{0, 8, 16, positionSize, positionSize, 16, maxKeySize, 16}
 
 const (
 	formatKey = "format"
@@ -65,87 +67,99 @@ func keyPosition(key []byte) backend.Position {
 
 // state is what writers need to know of one another.
 type state struct {
-	// epoch changes when addresses may have died, and stamp at every commit.
-	epoch, stamp uint64
-	lastBlock    uint64
-	tails        [2]uint64 // the blocks of records and of texts that still have room
-	live         int       // entries in the live bucket
-	remnants     bool      // free pages may hold what was deleted
+	// stamps has a random number for the last commit of each recent writer, the
+	// latest first. One that finds its own knows that its addresses still hold: nothing
+	// has been deleted since, and no older copy has taken the file's place.
+	stamps    [8]uint64
+	lastBlock uint64
+	tails     [2]uint64 // the blocks of records and of texts that still have room
+	live      int       // entries in the live bucket
+	remnants  bool      // free pages may hold what was deleted
 }
 
-func readState(meta bucket) (s state, err error) {
+func readState(meta *bucket) (s state, err error) {
 	value, err := meta.need([]byte(stateKey))
-	if err != nil {
-		return s, err
+	if err == nil {
+		err = s.decode(value)
 	}
-	r := codec.Reader{Data: value}
-	s = state{r.Fixed(), r.Fixed(), r.Uint(), [2]uint64{r.Uint(), r.Uint()}, int(r.Uint()), r.Flags() != 0}
-	return s, malformed(r.Err)
+	return s, err
 }
 
-func (s *state) write(meta bucket) error {
-	s.stamp = rand.Uint64()
-	var w codec.Writer
-	w.Fixed(s.epoch)
-	w.Fixed(s.stamp)
+func (s *state) decode(value string) error {
+	r := codec.Reader{Data: value}
+	for i := range s.stamps {
+		s.stamps[i] = r.Fixed()
+	}
+	s.lastBlock, s.tails, s.live, s.remnants = r.Uint(), [2]uint64{r.Uint(), r.Uint()}, int(r.Uint()), r.Flags() != 0
+	return malformed(r.Err)
+}
+
+func (s *state) encode() []byte {
+	w := codec.Writer{Buf: make([]byte, 0, 96)}
+	for _, stamp := range s.stamps {
+		w.Fixed(stamp)
+	}
 	w.Uint(s.lastBlock)
 	w.Uint(s.tails[0])
 	w.Uint(s.tails[1])
 	w.Len(s.live)
 	w.Flags(s.remnants)
-	return meta.put([]byte(stateKey), w.Buf)
+	return w.Buf
 }
 
-func initialize(db *bbolt.DB) error {
-	return db.Update(func(tx *bbolt.Tx) error {
+func initialize(db *database) error {
+	return db.commit(func(tx *bbolt.Tx) error {
 		for _, name := range bucketNames {
 			if _, err := tx.CreateBucket([]byte(name)); err != nil {
 				return err
 			}
 		}
-		meta := openBucket(tx, metaBucket)
-		if err := meta.put([]byte(formatKey), binary.BigEndian.AppendUint32(nil, formatVersion)); err != nil {
-			return err
-		}
-		return (&state{epoch: rand.Uint64()}).write(meta)
+		return errors.Join(putMeta(tx, formatKey, binary.BigEndian.AppendUint32(nil, formatVersion)), putMeta(tx, stateKey, new(state).encode()))
 	})
 }
 
-// inspect refuses a database that this code must not read or write.
-func inspect(db *bbolt.DB, _ *os.File, size int64, o *Options) error {
-	return db.View(func(tx *bbolt.Tx) error {
-		if size < tx.Size() && o.OnDamage == nil {
-			return damaged("it is cut short: %d bytes of %d", size, tx.Size())
-		}
-		if tx.Bucket([]byte(bucketNames[metaBucket])) == nil {
-			return fmt.Errorf("%w: it is a bbolt file, but not mcpd's", ErrFormat)
-		}
-		value, err := openBucket(tx, metaBucket).need([]byte(formatKey))
-		if err != nil {
-			return err
-		}
-		if version := binary.BigEndian.Uint32([]byte(value)); version != formatVersion {
+func putMeta(tx *bbolt.Tx, key string, body []byte) error {
+	return tx.Bucket([]byte(bucketNames[metaBucket])).Put([]byte(key), metaBucket.appendValue(nil, []byte(key), body))
+}
+
+// inspect refuses a file that this code must not read or write.
+func inspect(f *pages.File, o *Options) error {
+	faults := f.Inspect().Faults()
+	lacks := func(id bucketID) bool {
+		_, err := f.Bucket(unview(bucketNames[id]))
+		return errors.Is(err, pages.ErrNoBucket)
+	}
+	if lacks(metaBucket) && lacks(tombstonesBucket) && !f.Sealed() {
+		return fmt.Errorf("%w: it is a bbolt file, but not mcpd's", ErrFormat)
+	}
+	meta := openBucket(f, metaBucket)
+	value, err := meta.need([]byte(formatKey))
+	if err == nil && len(value) >= 4 {
+		if version := binary.BigEndian.Uint32(unview(value)); version != formatVersion {
 			return fmt.Errorf("%w: it has version %d, and this mcpd reads version %d; upgrade mcpd", ErrFormat, version, formatVersion)
 		}
-		return nil
-	})
-}
-
-// explainOpen tells a fault of the system from one of the file's contents.
-func explainOpen(_ string, err error) error {
-	if _, system := errors.AsType[*fs.PathError](err); system || errors.Is(err, ErrFormat) {
-		return err
+	} else if err == nil {
+		err = damaged("it has no version")
 	}
-	return fmt.Errorf("%w: it is not a store, or its first pages are damaged: %w", ErrFormat, err)
+	switch {
+	case o.OnDamage != nil: // the first read tells it
+		return nil
+	case len(faults) > 0:
+		return malformed(faults[0])
+	}
+	return err
 }
 
 func damaged(format string, args ...any) error {
-	return fmt.Errorf("%w: %s (mcpd check lists the damage, and mcpd export --salvage rescues the rest)", ErrCorrupt, fmt.Sprintf(format, args...))
+	return fmt.Errorf("%w: %s", ErrCorrupt, fmt.Sprintf(format, args...))
 }
 
 // malformed turns a decoder's error, if any, into ours.
 func malformed(err error) error {
-	if err != nil && errors.Is(err, codec.ErrMalformed) {
+	if err == nil {
+		return nil
+	}
+	if _, ofPage := errors.AsType[pages.Fault](err); ofPage || errors.Is(err, codec.ErrMalformed) {
 		return damaged("%v", err)
 	}
 	return err

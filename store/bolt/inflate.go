@@ -31,7 +31,10 @@ func (tx *readTx) eachBlock(numbers []uint64, fn func(i int, b *block) error) er
 	blocks, in := tx.bucket(blocksBucket), tx.store.inflater
 	values := make([][]byte, len(numbers))
 	for i, number := range numbers {
-		if values[i] = blocks.raw.Get(blockKey(number)); values[i] == nil {
+		var err error
+		if values[i], err = blocks.stored(blockKey(number)); err != nil {
+			return err
+		} else if values[i] == nil {
 			return damaged("block %d is missing", number)
 		}
 	}
@@ -39,14 +42,17 @@ func (tx *readTx) eachBlock(numbers []uint64, fn func(i int, b *block) error) er
 	work := func() error {
 		b := in.scratch.Get().(*block)
 		for i := int(next.Add(1)) - 1; i < len(numbers); i = int(next.Add(1)) - 1 {
-			body, err := blocks.verify(blockKey(numbers[i]), values[i])
+			body, err := blocksBucket.verify(blockKey(numbers[i]), values[i])
 			if err != nil {
 				return err
 			}
 			if b.data, err = in.zstd.DecodeAll(unview(body), b.data[:0]); err != nil {
 				return damaged("block %d: %v", numbers[i], err)
 			}
-			if err := errors.Join(b.parse(), fn(i, b)); err != nil {
+			if err = b.parse(); err == nil {
+				err = fn(i, b)
+			}
+			if err != nil {
 				return err
 			}
 		}

@@ -30,7 +30,7 @@ func (c *liveCache) refresh(tx *readTx) (list []*liveProjection, err error) {
 	defer c.mu.Unlock()
 	var changed []*entry
 	var values []string
-	err = tx.bucket(liveBucket).descend(nil, tx.store.opts.OnDamage, func(key []byte, value string) (bool, error) {
+	err = tx.bucket(liveBucket).descend(nil, func(key []byte, value string) (bool, error) {
 		if p := c.known[mcpd.TraceID(key)]; p != nil && p.value == value {
 			list = append(list, p)
 			return true, nil

@@ -2,10 +2,9 @@ package bolt
 
 import (
 	"context"
-	"errors"
 	"fmt"
-
-	"go.etcd.io/bbolt"
+	"slices"
+	"strings"
 
 	"github.com/mcpd-go/mcpd"
 	"github.com/mcpd-go/mcpd/store"
@@ -31,9 +30,6 @@ func (s *Store) trace(ctx context.Context, id mcpd.TraceID, depth codec.Depth) (
 			return err
 		}
 		if e == nil {
-			if err := errors.Join(tx.bucket(liveBucket).confirmAbsent(id[:]), tx.bucket(idsBucket).confirmAbsent(id[:])); err != nil {
-				return err
-			}
 			return store.ErrNotFound
 		}
 		records, err = tx.records(e, depth)
@@ -56,12 +52,21 @@ func (s *Store) Traces(ctx context.Context, q store.Query) (page store.Page[stor
 		return page, err
 	}
 	err = s.scan(ctx, &scan{filter: filter, pager: pager, visit: func(sc *scan) error {
+		sc.Kind, sc.Status = detach(codec.Kinds, sc.Kind), detach(codec.Statuses, sc.Status)
 		return malformed(pager.Take(&sc.Summary, &sc.reader))
 	}})
 	if err != nil {
 		return page, s.wrap("query", err)
 	}
 	return pager.Page(), nil
+}
+
+// detach copies a value that has no number, and so is a view of the file.
+func detach[T ~string](numbered codec.Enum[T], v T) T {
+	if slices.Contains(numbered, v) {
+		return v
+	}
+	return T(strings.Clone(string(v)))
 }
 
 // Scan implements [store.Scanner].
@@ -75,11 +80,7 @@ func (s *Store) Scan(ctx context.Context, q store.Query, fn func(*store.Projecti
 		if err := sc.readFacts(); err != nil {
 			return err
 		}
-		defer func() {
-			if p := recover(); p != nil {
-				panic(callerPanic{p})
-			}
-		}()
+		defer blameCaller()
 		stopped = fn(&sc.Projection)
 		return stopped
 	}})
@@ -97,13 +98,9 @@ func (s *Store) Size(ctx context.Context) (int64, error) {
 }
 
 func (s *Store) sizes(ctx context.Context) (used, free int64, err error) {
-	err = s.file.use(ctx, func(db *bbolt.DB) error {
-		return db.View(func(tx *bbolt.Tx) error {
-			stats := db.Stats()
-			free = int64(stats.FreePageN+stats.PendingPageN) * pageSize
-			used = tx.Size() - free
-			return nil
-		})
+	err = s.view(ctx, func(tx *readTx) error {
+		used, free = tx.pages.Size()
+		return nil
 	})
 	return used, free, err
 }

@@ -10,6 +10,8 @@ import (
 	"runtime"
 
 	"go.etcd.io/bbolt"
+
+	"github.com/mcpd-go/mcpd/store/bolt/internal/pages"
 )
 
 // Compact rewrites the file without its free pages. That shrinks it, and leaves
@@ -21,29 +23,59 @@ func (s *Store) compact(ctx context.Context) error {
 	if s.opts.ReadOnly {
 		return errReadOnly
 	}
-	return s.file.alone(ctx, func(old *bbolt.DB) error {
-		return replace(s.file.path, func(db *bbolt.DB) error {
-			const txSize = 16 << 20
-			if err := errors.Join(bbolt.Compact(db, old, txSize), ctx.Err()); err != nil {
-				return err
-			}
-			return db.Update(func(tx *bbolt.Tx) error {
-				meta := openBucket(tx, metaBucket)
-				state, err := readState(meta)
-				if err != nil {
-					return err
-				}
-				state.remnants = false
-				return state.write(meta)
-			})
+	return s.file.alone(ctx, func(old *database) error {
+		return replace(s.file.path, func(db *database) error {
+			var from pages.File
+			return old.read(&from, func() error { return copyEntries(ctx, db, &from) })
 		}, old)
 	})
 }
 
+// copyEntries fills db from a file. It stops at any damage, which a copy would hide.
+func copyEntries(ctx context.Context, db *database, from *pages.File) error {
+	const txSize = 16 << 20
+	walk := from.Walk()
+	var entries [][2][]byte
+	size := 0
+	for id := range bucketCount {
+		flush := func(tx *bbolt.Tx) error {
+			to, err := tx.CreateBucketIfNotExists([]byte(bucketNames[id]))
+			for i := 0; err == nil && i < len(entries); i++ {
+				to.FillPercent = 1
+				err = to.Put(entries[i][0], entries[i][1])
+			}
+			entries, size = entries[:0], 0
+			return err
+		}
+		b := openBucket(from, id)
+		err := b.walk(ctx, walk, func(err error) error { return err }, func(key, value []byte) error {
+			const overhead = 256 // of bbolt's memory
+			if entries, size = append(entries, [2][]byte{key, value}), size+len(value)+overhead; size < txSize {
+				return nil
+			}
+			return db.Update(flush)
+		})
+		if err == nil {
+			err = db.Update(flush)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	state, err := readState(new(openBucket(from, metaBucket)))
+	if err = errors.Join(err, malformed(walk.Account())); err != nil {
+		return err
+	}
+	state.remnants = false
+	return db.commit(func(tx *bbolt.Tx) error { return putMeta(tx, stateKey, state.encode()) })
+}
+
+const tempSuffix = ".new"
+
 // replace builds a database beside path and renames it into place. The caller
 // holds the gate, and the old database if there is one.
-func replace(path string, fill func(*bbolt.DB) error, old io.Closer) (err error) {
-	temp := path + ".new"
+func replace(path string, fill func(*database) error, old io.Closer) (err error) {
+	temp := path + tempSuffix
 	if err := os.Remove(temp); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -80,8 +112,17 @@ func replace(path string, fill func(*bbolt.DB) error, old io.Closer) (err error)
 }
 
 // build makes a database, not yet synced, and returns the size that it needs.
-func build(path string, fill func(*bbolt.DB) error) (size int64, err error) {
-	db, err := bbolt.Open(path, 0o600, &bbolt.Options{NoSync: true, NoGrowSync: true, PageSize: pageSize})
+func build(path string, fill func(*database) error) (size int64, err error) {
+	db := new(database)
+	db.DB, err = bbolt.Open(path, 0o600, &bbolt.Options{
+		NoSync: true, NoGrowSync: true, PageSize: pageSize,
+		OpenFile: func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
+			if db.handle, err = os.OpenFile(name, flag|os.O_EXCL, mode); err == nil {
+				db.info, err = db.handle.Stat()
+			}
+			return db.handle, err
+		},
+	})
 	if err != nil {
 		return 0, err
 	}
@@ -104,11 +145,32 @@ func syncPath(path string, flag int) error {
 	return errors.Join(f.Sync(), f.Close())
 }
 
-// Backup writes a consistent copy of the file to w. Other processes wait while it
-// runs, so w should be fast.
+// Backup writes a consistent copy of the file to w, without what its free pages hold.
+// Other processes wait while it runs, so w should be fast. It copies damage as it
+// is: [Store.Check] finds that.
 func (s *Store) Backup(ctx context.Context, w io.Writer) error {
-	return s.wrap("back up", s.view(ctx, func(tx *readTx) error {
-		_, err := tx.tx.WriteTo(w)
-		return err
+	return s.wrap("back up", s.file.use(ctx, func(db *database) error {
+		var f pages.File
+		return db.read(&f, func() error {
+			if s.opts.OnDamage != nil { // Open has let it pass, and the copy's seal would hide it
+				if err := inspect(&f, new(Options)); err != nil {
+					return err
+				}
+			}
+			return malformed(f.Copy(callerWriter{ctx, w}))
+		})
 	}))
+}
+
+type callerWriter struct {
+	ctx context.Context
+	w   io.Writer
+}
+
+func (w callerWriter) Write(p []byte) (int, error) {
+	if err := w.ctx.Err(); err != nil {
+		return 0, err
+	}
+	defer blameCaller()
+	return w.w.Write(p)
 }

@@ -7,10 +7,9 @@ import (
 	"errors"
 	"time"
 
-	"go.etcd.io/bbolt"
-
 	"github.com/mcpd-go/mcpd"
 	"github.com/mcpd-go/mcpd/store"
+	"github.com/mcpd-go/mcpd/store/bolt/internal/pages"
 	"github.com/mcpd-go/mcpd/store/internal/backend"
 	"github.com/mcpd-go/mcpd/store/internal/codec"
 )
@@ -37,7 +36,7 @@ type scan struct {
 	tx      *readTx
 	resume  []byte // the key that the last slice did not get to
 	wasLive map[mcpd.TraceID]bool
-	cursors [bucketCount]*bbolt.Cursor // each at the last entry that lookUp read
+	cursor  *pages.Cursor // at the last details that were read
 	key     [positionSize]byte
 	search  *search
 }
@@ -54,8 +53,8 @@ func (s *Store) scan(ctx context.Context, sc *scan) error {
 // run goes on until the end, or until the deadline, if that is not zero. It then
 // leaves sc.resume set.
 func (sc *scan) run(tx *readTx, deadline time.Time) error {
-	f, onDamage := sc.filter, tx.store.opts.OnDamage
-	sc.tx, sc.cursors = tx, [bucketCount]*bbolt.Cursor{}
+	f := sc.filter
+	sc.tx, sc.cursor = tx, nil
 	if f.Text != nil {
 		sc.search = newSearch(tx, f.Text)
 	}
@@ -67,7 +66,7 @@ func (sc *scan) run(tx *readTx, deadline time.Time) error {
 	}
 
 	n := 0
-	return tx.bucket(source).descend(from, onDamage, func(key []byte, value string) (more bool, err error) {
+	return tx.bucket(source).descend(from, func(key []byte, value string) (more bool, err error) {
 		if !inRange(key) {
 			return false, nil
 		}
@@ -85,13 +84,15 @@ func (sc *scan) run(tx *readTx, deadline time.Time) error {
 			return true, nil
 		}
 		if source != summariesBucket {
-			if value, err = sc.lookUp(summariesBucket, at, false); err != nil {
+			if value, err = tx.bucket(summariesBucket).need(appendPosition(sc.key[:0], at)); err != nil {
 				return false, err
 			}
 		}
 		e := &sc.entry
 		e.Position, e.summary, sc.details = at, value, ""
-		_, err = sc.consider()
+		if _, err = sc.consider(); err != nil {
+			err = tx.tolerate(err)
+		}
 		return true, err
 	})
 }
@@ -105,7 +106,7 @@ func (sc *scan) source() (source bucketID, from []byte, inRange func(key []byte)
 	case len(f.IDPrefix) >= 8 || len(f.IDPrefix) >= 3 && id == "":
 		lo, hi := f.IDRange()
 		return idsBucket, hi[:], func(key []byte) bool { return bytes.Compare(key, lo[:]) >= 0 }
-	case id != "":
+	case id != "" && sc.tx.rescued == nil:
 		key := backend.IndexKey(id)
 		return indexBucket, indexKey(key, newest), func(k []byte) bool { return binary.BigEndian.Uint64(k) == key }
 	}
@@ -148,28 +149,28 @@ func (sc *scan) consider() (visited bool, err error) {
 	return true, sc.visit(sc)
 }
 
-// lookUp reads a trace's entry in a bucket that is in order of time. If it may be
-// the one before the last, a step back is faster than a search.
-func (sc *scan) lookUp(id bucketID, at backend.Position, mayBeNext bool) (string, error) {
-	b, want := sc.tx.bucket(id), appendPosition(sc.key[:0], at)
+// loadDetails reads the current trace's details. They are often the ones before the
+// last, and a step back is faster than a search.
+func (sc *scan) loadDetails() (err error) {
+	if sc.details != "" {
+		return nil
+	}
+	b, want := sc.tx.bucket(detailsBucket), appendPosition(sc.key[:0], sc.entry.Position)
+	if sc.cursor == nil {
+		sc.cursor = &pages.Cursor{Tree: b.tree}
+	}
 	var key, value []byte
-	if sc.cursors[id] == nil {
-		sc.cursors[id] = b.raw.Cursor()
-	} else if mayBeNext {
-		key, value = sc.cursors[id].Prev()
+	if sc.cursor.Prev() {
+		key, value = sc.cursor.Entry()
 	}
 	if !bytes.Equal(key, want) {
-		if key, value = sc.cursors[id].Seek(want); !bytes.Equal(key, want) {
-			return "", damaged("trace %s is missing from %s", at.TraceID, bucketNames[id])
+		if b.rescued != nil || b.err != nil || !sc.cursor.Seek(want) {
+			sc.details, err = b.need(want)
+			return err
 		}
+		key, value = sc.cursor.Entry()
 	}
-	return b.verify(key, value)
-}
-
-func (sc *scan) loadDetails() (err error) {
-	if sc.details == "" {
-		sc.details, err = sc.lookUp(detailsBucket, sc.entry.Position, true)
-	}
+	sc.details, err = detailsBucket.verify(key, value)
 	return err
 }
 

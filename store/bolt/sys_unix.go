@@ -8,10 +8,10 @@ import (
 	"syscall"
 )
 
-// copyOwner keeps a file with its owner when root compacts it.
+// copyOwner gives a file that root has made to the store's owner.
 func copyOwner(path string, from fs.FileInfo) error {
 	if stat, ok := from.Sys().(*syscall.Stat_t); ok && os.Geteuid() == 0 {
-		return os.Chown(path, int(stat.Uid), int(stat.Gid))
+		return os.Lchown(path, int(stat.Uid), int(stat.Gid))
 	}
 	return nil
 }

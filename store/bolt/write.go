@@ -3,7 +3,6 @@ package bolt
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"time"
 
 	"github.com/mcpd-go/mcpd"
@@ -101,10 +100,11 @@ func (tx *writeTx) projectHeld(e *entry, held *heldRecords) (p *store.Projection
 	decode := func(record string) error { return malformed(dec.Record(record, &rows)) }
 	if held.n == e.records.len() {
 		err = held.each(decode)
-	} else if tx.saveTail(recordStream); tx.err == nil {
+	} else {
+		tx.saveTail(recordStream)
 		err = tx.eachItem(e.records, decode)
 	}
-	if err = errors.Join(err, tx.err); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	p = new(store.Project(e.TraceID, rows))
@@ -165,7 +165,7 @@ func (tx *writeTx) learnTexts(g *backend.Group, old *entry) {
 	}
 	// Damage here costs only space, so it is left for a read to report.
 	from := indexKey(backend.IndexKey(session), backend.Position{Key: 1<<63 - 1})
-	_ = tx.bucket(indexBucket).descend(from, nil, func(key []byte, _ string) (bool, error) {
+	_ = tx.bucket(indexBucket).descend(from, func(key []byte, _ string) (bool, error) {
 		var turn entry
 		if at := keyPosition(key); bytes.HasPrefix(key, from[:8]) && !tx.knows(at.TraceID) && tx.readSettled(&turn, at) == nil {
 			tx.learn(&turn)

@@ -3,6 +3,7 @@ package bolt
 import (
 	"hash/maphash"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
@@ -16,7 +17,8 @@ import (
 // A writer is what one write transaction passes on to the next. All of it can be
 // forgotten at the cost of some reading.
 type writer struct {
-	state state // as last committed; zero after a failure
+	state state
+	stamp uint64 // of its last commit, or 0 if what it remembers may be wrong
 	tails [2]tail
 	zstd  *zstd.Encoder
 	seeds [2]maphash.Seed
@@ -27,6 +29,7 @@ type writer struct {
 	held            holding
 	tidied, expired time.Time // when idle traces were last settled, and old tombstones dropped
 
+	pending            [bucketCount]changes
 	grouper            backend.Grouper
 	encoder            codec.Encoder
 	projection, values codec.Writer
@@ -40,44 +43,57 @@ type writeTx struct {
 	*writer
 	now     time.Time
 	changed bool
-	newest  []byte  // the last key in summaries before this transaction, once looked up
-	err     error   // of adding an item, which has no way to return one
 	garbage garbage // what removed traces referred to
 }
 
-func (w *writer) transact(s *Store, db *bbolt.DB, fn func(*writeTx) error) error {
-	known := w.state
-	w.state = state{} // until the commit, in case of an error or a panic
-	raw, err := db.Begin(true)
-	if err != nil {
-		return err
-	}
-	defer raw.Rollback() //nolint:errcheck // it fails only after the commit
-
-	// Grow by a sixteenth at a time, rather than by bbolt's 16 MiB.
-	db.AllocSize = int(min(max(raw.Size()/16, 32<<10), 64<<20))
-	tx := &writeTx{readTx: readTx{store: s, tx: raw}, writer: w, now: s.opts.Now()}
-	committed := false
-	defer func() {
-		if !committed {
-			w.state = state{}
+// transact runs fn on the last commit, and then commits what it has changed.
+func (w *writer) transact(s *Store, db *database, fn func(*writeTx) error) error {
+	known := w.stamp
+	w.stamp = 0 // until the commit, in case of an error or a panic
+	defer w.dropChanges()
+	for id := range w.pending {
+		if w.pending[id] == nil {
+			w.pending[id] = changes{}
 		}
-	}()
-	if err := tx.begin(known); err != nil {
+	}
+	tx := &writeTx{readTx: readTx{store: s, changes: &w.pending}, writer: w, now: s.opts.Now()}
+	var plans []plan
+	err := db.read(&tx.pages, func() (err error) {
+		if err = tx.begin(known); err == nil {
+			err = fn(tx)
+		}
+		if err == nil && tx.changed {
+			plans, err = tx.finish(known)
+		}
 		return err
+	})
+	if err == nil && tx.changed {
+		err = db.commit(func(raw *bbolt.Tx) (err error) {
+			// Grow by a sixteenth at a time, rather than by bbolt's 16 MiB.
+			db.AllocSize = int(min(max(raw.Size()/16, 32<<10), 64<<20))
+			for i := 0; err == nil && i < len(plans); i++ {
+				err = plans[i].apply(raw)
+			}
+			return err
+		})
 	}
-	if err := fn(tx); err != nil {
-		return err
+	if err == nil && (tx.changed || known == w.state.stamps[0]) {
+		w.stamp = w.state.stamps[0]
 	}
-	if tx.changed {
-		err = tx.commit()
-	}
-	committed = err == nil
 	return err
 }
 
+func (w *writer) dropChanges() {
+	for id := range w.pending {
+		if len(w.pending[id]) > 8192 {
+			w.pending[id] = nil
+		}
+		clear(w.pending[id])
+	}
+}
+
 // begin drops what other writers, or a failure, have put out of date.
-func (tx *writeTx) begin(known state) (err error) {
+func (tx *writeTx) begin(known uint64) (err error) {
 	if tx.zstd == nil {
 		tx.seeds, tx.texts.limit = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, 14_000
 		tx.zstd, err = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
@@ -89,10 +105,9 @@ func (tx *writeTx) begin(known state) (err error) {
 	if tx.state, err = readState(tx.bucket(metaBucket)); err != nil {
 		return err
 	}
-	if tx.state.epoch != known.epoch {
+	if known == 0 || !slices.Contains(tx.state.stamps[:], known) {
 		tx.forget()
-	}
-	if tx.state.stamp == known.stamp {
+	} else if tx.state.stamps[0] == known {
 		return nil
 	}
 	for stream, number := range tx.state.tails {
@@ -113,27 +128,40 @@ func (w *writer) forget() {
 	w.held = holding{}
 }
 
-func (tx *writeTx) commit() error {
+// finish completes the changes, and readies them for bbolt.
+func (tx *writeTx) finish(known uint64) (plans []plan, err error) {
 	for stream := range tx.tails {
 		if tx.saveTail(stream); len(tx.tails[stream].data.Buf) >= openTail || tx.garbage != nil {
 			tx.tails[stream].reset()
 		}
 		tx.state.tails[stream] = tx.tails[stream].number
 	}
-	if tx.err != nil {
-		return tx.err
-	}
+	stamps := tx.state.stamps[:]
 	if tx.garbage != nil {
 		if err := tx.sweep(); err != nil {
-			return err
+			return nil, err
 		}
-		tx.state.epoch, tx.state.remnants = rand.Uint64(), true
+		tx.state.remnants = true
+		clear(stamps)
 		tx.forget()
 	}
-	if err := tx.state.write(tx.bucket(metaBucket)); err != nil {
-		return err
+	own := slices.Index(stamps, known)
+	if own < 0 {
+		own = len(stamps) - 1
 	}
-	return tx.tx.Commit()
+	copy(stamps[1:], stamps[:own])
+	stamps[0] = rand.Uint64() | 1
+	tx.bucket(metaBucket).put([]byte(stateKey), tx.state.encode())
+	for id := range bucketCount {
+		if len(tx.pending[id]) > 0 {
+			p, err := tx.bucket(id).plan()
+			if err != nil {
+				return nil, err
+			}
+			plans = append(plans, p)
+		}
+	}
+	return plans, nil
 }
 
 // addItem appends a record or a text to its block, and returns its address.
@@ -167,17 +195,18 @@ func (tx *writeTx) closeTail(stream int) {
 }
 
 func (tx *writeTx) saveTail(stream int) {
-	if t := &tx.tails[stream]; t.unsaved && tx.err == nil {
-		t.unsaved, tx.err = false, tx.putBlock(t.number, t.data.Buf)
+	if t := &tx.tails[stream]; t.unsaved {
+		t.unsaved = false
+		tx.putBlock(t.number, t.data.Buf)
 	}
 }
 
-func (tx *writeTx) putBlock(number uint64, data []byte) error {
+func (tx *writeTx) putBlock(number uint64, data []byte) {
 	compressed := tx.zstd.EncodeAll(data, tx.compressed[:0])
 	if cap(compressed) <= 1<<20 {
 		tx.compressed = compressed
 	}
-	return tx.bucket(blocksBucket).put(blockKey(number), compressed)
+	tx.bucket(blocksBucket).put(blockKey(number), compressed)
 }
 
 // hash is seeded at random, so that nobody can craft two texts that collide.

@@ -1,0 +1,165 @@
+package pages
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"io"
+)
+
+// A seal vouches for what no entry's checksum can: a commit's meta page, directory
+// and list of free pages. Their contents are known only after the commit, so the seal
+// goes in the unused part of the other meta page, which the next commit overwrites.
+// A crash may leave a commit without one.
+type seal struct {
+	commit
+	directorySum, freelistSum uint32
+}
+
+const (
+	sealOffset = 512 // a sector away from what bbolt reads
+	sealMagic  = "mcpdseal"
+	sealSize   = len(sealMagic) + 4*8 + 3*4
+)
+
+func sum(crc uint32, data []byte) uint32 {
+	return crc32.Update(crc, crc32.MakeTable(crc32.Castagnoli), data)
+}
+
+func (f *File) directorySum() (crc uint32, err error) {
+	err = f.directory().nodes(func(uint64, []byte) error { return nil }, stop, func(n *node) error {
+		crc = sum(crc, n.data)
+		return nil
+	})
+	return crc, err
+}
+
+func (f *File) freelistSum() uint32 {
+	return sum(sum(0, f.At(int(f.freelist)*f.pageSize, headerSize)), f.free)
+}
+
+// Seal returns the commit's seal, and where in the file it goes.
+func (f *File) Seal() (data []byte, offset int64, err error) {
+	directory, err := f.directorySum()
+	if err == nil {
+		err = f.freeErr
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	data = append(make([]byte, 0, sealSize), sealMagic...)
+	for _, n := range [...]uint64{f.root, f.freelist, f.pages, f.id} {
+		data = binary.NativeEndian.AppendUint64(data, n)
+	}
+	data = binary.NativeEndian.AppendUint32(data, directory)
+	data = binary.NativeEndian.AppendUint32(data, f.freelistSum())
+	return binary.NativeEndian.AppendUint32(data, sum(0, data)), int64((1-f.slot)*f.pageSize + sealOffset), nil
+}
+
+// seal returns the seal in a meta page, or the zero one.
+func (f *File) seal(slot int) seal {
+	data := f.At(slot*f.pageSize+sealOffset, sealSize)
+	if string(data[:len(sealMagic)]) != sealMagic || sum(0, data[:sealSize-4]) != uint32(u32(data[sealSize-4:])) {
+		return seal{}
+	}
+	b := data[len(sealMagic):]
+	return seal{commit{u64(b), u64(b[8:]), u64(b[16:]), u64(b[24:])}, uint32(u32(b[32:])), uint32(u32(b[36:]))}
+}
+
+// Sealed reports whether the file has a seal, of whichever commit.
+func (f *File) Sealed() bool { return f.seal(0) != seal{} || f.seal(1) != seal{} }
+
+// A Report has the faults, or nil, of the parts that every read and write relies on.
+type Report struct{ Meta, Length, Directory, Freelist error }
+
+// Faults returns those that are not nil.
+func (r Report) Faults() (faults []error) {
+	for _, err := range [...]error{r.Meta, r.Length, r.Directory, r.Freelist} {
+		if err != nil {
+			faults = append(faults, err)
+		}
+	}
+	return faults
+}
+
+// Inspect checks the parts that every read and write relies on. Nobody may write
+// meanwhile. It also makes the best of what it finds: f goes on to a commit whose
+// meta page is lost, and ignores a damaged list of free pages.
+func (f *File) Inspect() (r Report) {
+	s := f.seal(1 - f.slot)
+	if later := f.seal(f.slot); later.id > f.id { // bbolt has fallen back without a word
+		r.Meta = faultf("page %d, which holds the last commit, fails its checksum", 1-f.slot)
+		s = later
+		f.use(s.commit)
+	}
+	sealed := s.commit == f.commit
+	if f.whole < f.pages {
+		r.Length = faultf("it is cut short: %d bytes of %d", len(f.data), f.pages*uint64(f.pageSize))
+	}
+
+	r.Freelist = f.freeErr
+	for at, last := 0, uint64(1); r.Freelist == nil && at < len(f.free); at += 8 {
+		id := u64(f.free[at:])
+		if id <= last || id >= f.pages {
+			r.Freelist = faultf("the list of free pages, in page %d, is out of order", f.freelist)
+		}
+		last = id
+	}
+	if r.Freelist == nil && sealed && f.freelistSum() != s.freelistSum {
+		r.Freelist = faultf("the list of free pages, in page %d, fails its checksum", f.freelist)
+	}
+	if r.Freelist != nil {
+		f.free = nil
+	}
+
+	var directory uint32
+	if directory, r.Directory = f.directorySum(); r.Directory == nil && sealed && directory != s.directorySum {
+		r.Directory = faultf("the directory, in page %d, fails its checksum", f.root)
+	}
+	return r
+}
+
+// InspectSpare checks the other meta page, which nothing needs unless the last
+// commit's is lost. Nobody may write meanwhile.
+func (f *File) InspectSpare() error {
+	if m := f.At((1-f.slot)*f.pageSize+headerSize, metaSize); metaSum(m) != u64(m[56:]) {
+		return faultf("page %d, which holds the commit before the last, fails its checksum", 1-f.slot)
+	}
+	return nil
+}
+
+// Copy writes a file that holds this commit alone, sealed. Its free pages are
+// blank, so that nothing which was deleted goes along.
+func (f *File) Copy(w io.Writer) error {
+	seal, _, err := f.Seal()
+	if err != nil {
+		return err
+	}
+	const chunk = 256
+	buf := make([]byte, chunk*f.pageSize)
+	for first := uint64(0); first < f.whole; first += chunk {
+		n := int(min(chunk, f.whole-first))
+		for i := range n {
+			page, id := buf[i*f.pageSize:(i+1)*f.pageSize], first+uint64(i)
+			switch {
+			case id < 2:
+				clear(page)
+				copy(page, f.meta[:])
+				binary.NativeEndian.PutUint64(page, id)
+				if id != f.id%2 { // bbolt tells the two apart by their commit numbers
+					m := page[headerSize:]
+					binary.NativeEndian.PutUint64(m[48:], f.id-1)
+					binary.NativeEndian.PutUint64(m[56:], metaSum(m))
+					copy(page[sealOffset:], seal)
+				}
+			case f.isFree(id):
+				clear(page)
+			default:
+				copy(page, f.data[int(id)*f.pageSize:])
+			}
+		}
+		if _, err := w.Write(buf[:n*f.pageSize]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
