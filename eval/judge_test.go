@@ -115,7 +115,7 @@ func TestJudgeHasATraceOfItsOwn(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, page.Items, 2)
 	own := h.TraceOf(page.Items[0].TraceID)
-	assert.Equal(t, mcpd.Correlation{Project: "shop", UserID: "u"}, own.Summary.Correlation)
+	assert.Equal(t, mcpd.Correlation{Project: "shop", SessionID: "s", UserID: "u"}, own.Summary.Correlation)
 	assert.Contains(t, own.Spans[0].Links, mcpd.Link{Relation: eval.LinkJudges, Target: mcpd.Target{TraceID: id}})
 	assert.InDelta(t, 4*0.0025, own.Summary.CostUSD, 1e-9)
 	stats, err := store.SessionStatistics(t.Context(), h.Store, store.Query{Project: "shop"}, nil)

@@ -51,12 +51,14 @@ func (c *ownTrace) Value(key any) any {
 	return ctx.Value(key)
 }
 
-// start gives the trace the users of the judged runs, so that erasing any of them
-// reaches the copy of their text in the judge's prompt. It gets no session.
+// start gives the trace the session and the users of the judged runs, so that
+// erasing any of them reaches the copy of their text in the judge's prompt.
 func (c *ownTrace) start() {
 	subject := &c.shown[len(c.shown)-1]
 	of := subject.Correlation
-	c.traced, c.run = c.rec.StartScorer(mcpd.Detach(c.Context), "eval", mcpd.Correlation{Project: of.Project, Environment: of.Environment, UserID: of.UserID})
+	c.traced, c.run = c.rec.StartScorer(mcpd.Detach(c.Context), "eval", mcpd.Correlation{
+		Project: of.Project, Environment: of.Environment, UserID: of.UserID, SessionID: of.Session(),
+	})
 	c.run.Link(LinkJudges, mcpd.Target{TraceID: subject.TraceID})
 
 	known := map[string]bool{"": true, of.UserID: true}
