@@ -95,7 +95,12 @@ func (p Payload) String() string {
 func (p Payload) MarshalJSON() ([]byte, error) {
 	switch {
 	case len(p.Messages) > 0:
-		return lenient.Marshal(p.Messages), nil
+		// Each marshaler on the way makes encoding/json read its output again.
+		plain := make([]plainMessage, len(p.Messages))
+		for i, m := range p.Messages {
+			plain[i] = m.plain()
+		}
+		return lenient.Marshal(plain), nil
 	case p.Text != "":
 		return lenient.Marshal(p.Text), nil
 	}
@@ -170,12 +175,15 @@ func (m Message) Text() string {
 }
 
 // MarshalJSON implements [json.Marshaler]. Parts is always an array.
-func (m Message) MarshalJSON() ([]byte, error) {
-	type plain Message
+func (m Message) MarshalJSON() ([]byte, error) { return lenient.Marshal(m.plain()), nil }
+
+type plainMessage Message
+
+func (m Message) plain() plainMessage {
 	if m.Parts == nil {
 		m.Parts = []Part{}
 	}
-	return lenient.Marshal(plain(m)), nil
+	return plainMessage(m)
 }
 
 // A PartType says which fields of a [Part] are set.

@@ -42,6 +42,8 @@ func PositionOf(s *store.Summary, order store.Sort) Position {
 	return Position{codec.Nanos(s.Start), s.TraceID}
 }
 
+const defaultLimit, maxLimit = 100, 10_000
+
 // A Pager picks one page from summaries that come in any order. A cursor is a
 // position, not an offset, so writes do not shift the pages.
 type Pager struct {
@@ -62,7 +64,7 @@ type Pager struct {
 
 // NewPager checks the cursor of a valid query.
 func NewPager(q *store.Query) (*Pager, error) {
-	p := &Pager{Sort: cmp.Or(q.Sort, store.SortTime), Limit: min(cmp.Or(q.Limit, 100), 10_000), few: q.SessionID+q.ThreadID+q.RequestID+q.IDPrefix != ""}
+	p := &Pager{Sort: cmp.Or(q.Sort, store.SortTime), Limit: min(cmp.Or(q.Limit, defaultLimit), maxLimit), few: q.SessionID+q.ThreadID+q.RequestID+q.IDPrefix != ""}
 	if q.Cursor == "" {
 		return p, nil
 	}
@@ -83,11 +85,11 @@ func (p *Pager) Wants(at Position) bool {
 func (p *Pager) Add() *store.Summary {
 	n := len(p.items)
 	if n == cap(p.items) {
-		room := max(n, min(p.Limit, 128))
-		if p.few && n == 0 {
+		room := p.Limit
+		if p.few || room > defaultLimit {
 			room = min(room, 6)
 		}
-		p.items = slices.Grow(p.items, room)
+		p.items = slices.Grow(p.items, max(n, room))
 	}
 	p.items = p.items[:n+1]
 	return &p.items[n]
