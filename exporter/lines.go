@@ -2,12 +2,12 @@ package exporter
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"sync"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/lenient"
 )
 
 // lineSize is about how long a line gets, unless one record is longer.
@@ -22,11 +22,7 @@ type jsonLines struct{ lineWriter }
 
 func (s *jsonLines) Write(ctx context.Context, b mcpd.Batch) error {
 	for chunk := range chunks(b, lineSize) {
-		line, err := json.Marshal(chunk)
-		if err != nil {
-			return fmt.Errorf("exporter: %w record: %w", mcpd.ErrInvalid, err)
-		}
-		if err := s.writeLine(ctx, line); err != nil {
+		if err := s.writeLine(ctx, lenient.Marshal(chunk)); err != nil {
 			return err
 		}
 	}

@@ -104,7 +104,7 @@ func (s *otlpSink) send(ctx context.Context, r route, b mcpd.Batch) error {
 	case err != nil:
 		return err
 	case tooLarge && b.Len() > 1:
-		s.maxBytes = max(min(s.maxBytes, size(&b)/2), 64<<10)
+		s.maxBytes = max(min(s.maxBytes, b.Size()/2), 64<<10)
 		head, tail := b.Split(b.Len() / 2)
 		if err := s.send(ctx, r, head); err != nil {
 			return err

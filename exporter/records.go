@@ -32,7 +32,7 @@ func chunks(b mcpd.Batch, maxBytes int) iter.Seq[mcpd.Batch] {
 	return func(yield func(mcpd.Batch) bool) {
 		rest, n, bytes := b, 0, 0
 		for one := range each(b) {
-			more := size(&one)
+			more := one.Size()
 			if n > 0 && bytes+more > maxBytes {
 				var chunk mcpd.Batch
 				if chunk, rest = rest.Split(n); !yield(chunk) {
@@ -46,62 +46,4 @@ func chunks(b mcpd.Batch, maxBytes int) iter.Seq[mcpd.Batch] {
 			yield(rest)
 		}
 	}
-}
-
-// size estimates the bytes of b, in memory or encoded.
-func size(b *mcpd.Batch) int {
-	const perSpan, perRecord, perItem = 768, 384, 64
-	n := len(b.Spans)*perSpan + (b.Len()-len(b.Spans))*perRecord
-	add := func(texts ...string) {
-		for n += perItem; len(texts) > 0; texts = texts[1:] {
-			n += len(texts[0])
-		}
-	}
-	addAttrs := func(attrs mcpd.Attrs) {
-		for _, a := range attrs {
-			text, _ := a.Value.(string)
-			raw, _ := a.Value.(mcpd.RawJSON)
-			add(a.Key, text, string(raw))
-		}
-	}
-	for i := range b.Spans {
-		s := &b.Spans[i]
-		addAttrs(s.Attributes)
-		addAttrs(s.Parameters)
-		for _, p := range [...]*mcpd.Payload{&s.Input, &s.Output} {
-			add(p.Text, string(p.JSON))
-			for _, m := range p.Messages {
-				for j := range m.Parts {
-					add(m.Parts[j].Content, m.Parts[j].URI, string(m.Parts[j].Arguments), string(m.Parts[j].Response))
-				}
-			}
-		}
-		for _, t := range s.Tools {
-			add(t.Description, string(t.Parameters))
-		}
-		for _, l := range s.Links {
-			add(l.Relation)
-			addAttrs(l.Attributes)
-		}
-		if s.Error != nil {
-			add(s.Error.Message, s.Error.Stack)
-		}
-	}
-	for i := range b.Logs {
-		add(b.Logs[i].Message)
-		addAttrs(b.Logs[i].Attributes)
-	}
-	for i := range b.Metrics {
-		addAttrs(b.Metrics[i].Attributes)
-	}
-	for i := range b.Scores {
-		add(b.Scores[i].Reason)
-	}
-	for i := range b.Feedback {
-		add(b.Feedback[i].Text)
-	}
-	for i := range b.Notes {
-		add(b.Notes[i].Text)
-	}
-	return n
 }

@@ -117,7 +117,7 @@ func (s *sampler) Write(ctx context.Context, b mcpd.Batch) error {
 		}
 	}
 	for one := range each(hold) {
-		t, bytes := s.traces[header(&one).TraceID], size(&one)
+		t, bytes := s.traces[header(&one).TraceID], one.Size()
 		t.held.Append(one)
 		t.bytes, s.bytes = t.bytes+bytes, s.bytes+bytes
 		if len(one.Spans) > 0 && one.Spans[0].CostUSD != nil {

@@ -47,7 +47,7 @@ func TestKinds(t *testing.T) {
 		mcpd.KindWorkflowRun:        {{op, "invoke_workflow"}},
 		mcpd.KindWorkflowStep:       {{op, "plan"}, {"openinference.span.kind", "CHAIN"}},
 		mcpd.KindMemoryOperation:    {{op, "search_memory"}, {op, "delete_memory_store"}},
-		mcpd.KindRetrieval:          {{op, "retrieval"}, {"openinference.span.kind", "RETRIEVER"}},
+		mcpd.KindRetrieval:          {{op, "retrieval"}, {"openinference.span.kind", "RETRIEVER"}, {op, "embeddings", "langsmith.span.kind", "retriever"}},
 		mcpd.KindRAGVectorOperation: {{"db.system", "qdrant"}},
 		mcpd.KindHTTPRequest:        {{"http.request.method", "GET"}},
 		mcpd.KindGuardrail:          {{"mcpd.kind", "guardrail"}},
@@ -353,6 +353,15 @@ func TestTheRestOfASpan(t *testing.T) {
 	assert.JSONEq(t, `{"temperature":0.5}`, encode(s.Parameters))
 	assert.JSONEq(t, `{"session.id":"browser-7","mcp.session.id":"p-1","gen_ai.usage.input_tokens":"many","shelf":{"row":3}}`, encode(s.Attributes))
 	assert.JSONEq(t, `[{"relation":"related_to","trace_id":"`+traceHex+`","span_id":"`+spanHex(9)+`","attributes":{"why":"batch"}}]`, encode(s.Links))
+}
+
+func TestWhatEveryRecordSharesStaysSmall(t *testing.T) {
+	long, r := strings.Repeat("x ", 1<<19), newRig(t)
+	resource := encode(pairs{"host.name", "h", "process.command_line", long, "service.name", long})
+	r.accept("traces", strings.Replace(request("traces", long, span(1, 0, nil)), encode(pairs{"service.name", "shop"}), resource, 1))
+	s := r.trace(traceHex).Spans[0]
+	assert.Equal(t, []string{mcpd.DigestID(long), mcpd.DigestID(long)}, []string{s.Scope, s.Correlation.ServiceName})
+	assert.JSONEq(t, `{"otel.resource":{"host.name":"h","mcpd.cut_attributes":true}}`, encode(s.Attributes))
 }
 
 func TestParents(t *testing.T) {

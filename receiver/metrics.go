@@ -16,9 +16,10 @@ import (
 // A metricReader reads the points of one request.
 type metricReader struct {
 	*outcome
-	ids    idSource
-	origin vocab.Origin
-	metric pmetric.Metric
+	ids        idSource
+	origin     vocab.Origin
+	metric     pmetric.Metric
+	name, unit string
 }
 
 func readMetrics(data pmetric.Metrics, o *outcome) {
@@ -26,8 +27,9 @@ func readMetrics(data pmetric.Metrics, o *outcome) {
 	for _, resource := range data.ResourceMetrics().All() {
 		r.origin = vocab.ReadResource(attributes(nil, resource.Resource().Attributes()))
 		for _, scope := range resource.ScopeMetrics().All() {
-			r.origin.Scope, r.origin.ScopeVersion = scope.Scope().Name(), scope.Scope().Version()
+			r.origin.SetScope(scope.Scope().Name(), scope.Scope().Version())
 			for _, r.metric = range scope.Metrics().All() {
+				r.name, r.unit = vocab.Shared(r.metric.Name()), vocab.Shared(r.metric.Unit())
 				r.points()
 			}
 		}
@@ -86,7 +88,7 @@ func (r *metricReader) add(p point, exemplars pmetric.ExemplarSlice, m mcpd.Metr
 	if p.Flags().NoRecordedValue() {
 		return
 	}
-	m.Name, m.Unit, m.Attributes = r.metric.Name(), r.metric.Unit(), attributes(nil, p.Attributes())
+	m.Name, m.Unit, m.Attributes = r.name, r.unit, attributes(nil, p.Attributes())
 	m.Time, m.Correlation = timeOf(p.Timestamp()), r.origin.Correlation
 	if isTotal {
 		m.CumulativeSince = cmp.Or(timeOf(p.StartTimestamp()), time.Unix(0, 0).UTC())

@@ -29,7 +29,7 @@ func readTraces(data ptrace.Traces, o *outcome) {
 	for _, resource := range data.ResourceSpans().All() {
 		origin := vocab.ReadResource(attributes(nil, resource.Resource().Attributes()))
 		for _, scope := range resource.ScopeSpans().All() {
-			origin.Scope, origin.ScopeVersion = scope.Scope().Name(), scope.Scope().Version()
+			origin.SetScope(scope.Scope().Name(), scope.Scope().Version())
 			for _, span := range scope.Spans().All() {
 				in = readSpan(span, in.Attrs[:0])
 				in.Origin = origin
@@ -70,13 +70,14 @@ func readLogs(data plog.Logs, o *outcome) {
 	for _, resource := range data.ResourceLogs().All() {
 		origin := vocab.ReadResource(attributes(nil, resource.Resource().Attributes()))
 		for _, scope := range resource.ScopeLogs().All() {
+			origin.SetScope(scope.Scope().Name(), scope.Scope().Version())
 			for _, record := range scope.LogRecords().All() {
 				l := vocab.Log{
 					Origin: origin, Target: target(record.TraceID(), record.SpanID()), Time: timeOf(record.Timestamp()),
 					Severity: int(record.SeverityNumber()), SeverityText: record.SeverityText(), EventName: record.EventName(),
 					Attrs: attributes(nil, record.Attributes()),
 				}
-				if l.Origin.Scope, l.Origin.ScopeVersion = scope.Scope().Name(), scope.Scope().Version(); l.Time.IsZero() {
+				if l.Time.IsZero() {
 					l.Time = timeOf(record.ObservedTimestamp())
 				}
 				if record.Body().Type() != pcommon.ValueTypeEmpty {

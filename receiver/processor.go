@@ -99,7 +99,7 @@ func (p *processor) submit(s sdktrace.ReadOnlySpan, revision int) {
 	if in.Origin, running = p.originOf(s.Resource()); !running || vocab.Exported(in.Attrs) {
 		return
 	}
-	in.Origin.Scope, in.Origin.ScopeVersion = s.InstrumentationScope().Name, s.InstrumentationScope().Version
+	in.Origin.SetScope(s.InstrumentationScope().Name, s.InstrumentationScope().Version)
 	for _, e := range s.Events() {
 		in.Events = append(in.Events, vocab.Event{Name: e.Name, Time: e.Time, Attrs: sdkAttributes(e.Attributes)})
 	}

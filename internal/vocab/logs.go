@@ -71,7 +71,7 @@ func ReadLog(in *Log, id uuid.UUID, position int, b *mcpd.Batch) error {
 		b.Scores = append(b.Scores, score)
 		return nil
 	}
-	if strings.HasPrefix(name, "gen_ai.") && !in.SpanID.IsZero() {
+	if strings.HasPrefix(name, "gen_ai.") {
 		prompt, answer, rest, usedBody := eventMessages(name, body, l.Attributes)
 		if l.Attributes = rest; usedBody {
 			body = nil

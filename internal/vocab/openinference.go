@@ -56,6 +56,11 @@ func openInference() vocabulary {
 				r.takeKey("input.mime_type")
 				r.takeKey("output.mime_type")
 			}
+			for i := 0; r.out.Kind == mcpd.KindRAGEmbedding && i < len(r.in.Attrs); i++ {
+				if a := r.in.Attrs[i]; strings.HasSuffix(a.Key, ".embedding.text") {
+					r.prompt, r.used[i] = append(r.prompt, mcpd.TextMessage(mcpd.RoleUser, text(a.Value))), true
+				}
+			}
 			if r.best[factSession] == 0 {
 				metadata := parse(r.text("metadata"))
 				r.out.Correlation.SessionID = first(metadata, "session_id", "conversation_id").Str

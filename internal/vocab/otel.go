@@ -70,16 +70,39 @@ const (
 // keyUnnamed marks a resource whose service.name only repeats the project.
 const keyUnnamed = "mcpd.unnamed_service"
 
+// What a request says once goes on each of its records, so it has to be small.
+const maxResource, maxShared = 16 << 10, 1 << 10
+
+// Shared returns a name that many records will have, or its digest if it is too long.
+func Shared(name string) string {
+	if len(name) > maxShared {
+		return mcpd.DigestID(name)
+	}
+	return name
+}
+
+// SetScope sets the instrumentation scope.
+func (o *Origin) SetScope(name, version string) {
+	o.Scope, o.ScopeVersion = Shared(name), Shared(version)
+}
+
 // ReadResource returns an origin that has no scope yet.
 func ReadResource(resource mcpd.Attrs) (o Origin) {
 	var rest mcpd.Attrs
+	room, cut := maxResource, false
 	for _, a := range resource {
-		if field := correlationField(&o.Correlation, rules()[a.Key].fact); field != nil && *field == "" {
-			*field = text(a.Value)
-		} else if a.Key != keyUnnamed {
-			rest = append(rest, a)
+		value := text(a.Value)
+		switch field := correlationField(&o.Correlation, rules()[a.Key].fact); {
+		case field != nil && *field == "":
+			*field = Shared(value)
+		case a.Key == keyUnnamed:
+		case len(a.Key)+len(value) < room:
+			rest, room = append(rest, a), room-len(a.Key)-len(value)-len(`"":"",`)
+		default:
+			cut = true
 		}
 	}
+	put(&rest, "mcpd.cut_attributes", cut)
 	if resource.Get(keyUnnamed) == true {
 		o.Correlation.ServiceName = ""
 	}

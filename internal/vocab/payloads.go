@@ -41,7 +41,7 @@ func (r *reading) payload(messagesFact, valueFact fact, role string, pieces []mc
 	if r.best[messagesFact] > 0 {
 		if messages := readMessages(parseOrText(text(r.peek(messagesFact))), role); messages != nil {
 			r.take(messagesFact)
-			if kind.Billing() {
+			if kind.Billing() || kind == mcpd.KindAgentRun {
 				r.takeAll(valueFact)
 			}
 			return mcpd.Payload{Messages: messages}
@@ -121,13 +121,10 @@ func (r *reading) request(body gjson.Result, isSettings bool) []mcpd.Message {
 		case "model":
 			s.RequestModel = cmp.Or(s.RequestModel, v.Str)
 		case "config": // Gemini's SDK
-			for _, a := range objectAttrs(v) {
-				if a.Key == "system_instruction" {
-					system = systemMessage(v.Get(a.Key))
-				} else {
-					settings = append(settings, a)
-				}
+			if system == nil {
+				system = systemMessage(v.Get("system_instruction"))
 			}
+			settings = append(settings, slices.DeleteFunc(objectAttrs(v), func(a mcpd.Attr) bool { return a.Key == "system_instruction" })...)
 		default:
 			if v.Type != gjson.Null {
 				settings = append(settings, mcpd.Attr{Key: key.Str, Value: Value(v)})

@@ -140,9 +140,10 @@ func broader(kind mcpd.Kind) mcpd.Kind {
 
 // vocabularies is in order of trust, where a span states one thing twice.
 // Processors rename Vercel's spans and add kinds of their own, but keep its.
+// LangSmith calls a prompt template "chat" and a retriever "embeddings".
 var vocabularies = sync.OnceValue(func() []vocabulary {
 	return []vocabulary{
-		own(), vercel(), mastra(), mcp(), genAI(), openInference(), langfuse(), langSmith(),
+		own(), vercel(), mastra(), mcp(), langSmith(), genAI(), openInference(), langfuse(),
 		traceloop(), genkit(), datadog(), logfire(), adk(), general(),
 	}
 })
