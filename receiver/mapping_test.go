@@ -42,7 +42,7 @@ func TestKinds(t *testing.T) {
 		mcpd.KindRAGEmbedding:       {{op, "embeddings"}, {"langfuse.observation.type", "generation", "langfuse.observation.model.name", "text-embedding-3-small"}},
 		mcpd.KindModelGeneration:    {{"ai.operationId", "ai.generateText", op, "chat"}, {"mastra.span.type", "model_generation"}},
 		mcpd.KindAgentRun:           {{op, "invoke_agent"}, {"traceloop.span.kind", "agent"}, {"logfire.msg", "x", "agent_name", "a"}},
-		mcpd.KindToolCall:           {{op, "execute_tool"}, {"gen_ai.tool.name", "search"}, {"langsmith.span.kind", "TOOL"}},
+		mcpd.KindToolCall:           {{op, "execute_tool"}, {"gen_ai.tool.name", "search"}, {"langsmith.span.kind", "TOOL"}, {op, "framework", "spring.ai.kind", "tool_call"}},
 		mcpd.KindMCPToolCall:        {{op, "execute_tool", "mcp.method.name", "tools/call"}},
 		mcpd.KindWorkflowRun:        {{op, "invoke_workflow"}},
 		mcpd.KindWorkflowStep:       {{op, "plan"}, {"openinference.span.kind", "CHAIN"}},
