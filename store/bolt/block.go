@@ -20,6 +20,9 @@ func (b *block) parse() error {
 	b.items = b.items[:0]
 	r := codec.Reader{Data: view(b.data)}
 	for r.Data != "" {
+		if len(b.items) == maxSlots {
+			return damaged("a block has too many items")
+		}
 		b.items = append(b.items, r.String())
 	}
 	return malformed(r.Err)

@@ -56,10 +56,13 @@ type File struct {
 	freeErr  error
 }
 
-// Load reads the commit with the given id from data, which has at least two pages.
+// Load reads the commit with the given id from data.
 // It fails if neither meta page holds that, as after two more commits.
 func (f *File) Load(data []byte, pageSize int, id uint64) bool {
 	f.data, f.pageSize = data, pageSize
+	if pageSize < len(f.meta) || len(data)/pageSize < 2 {
+		return false
+	}
 	for f.slot = range 2 {
 		if page := data[f.slot*pageSize:]; u64(page[headerSize+48:]) == id {
 			copy(f.meta[:], page)

@@ -43,6 +43,9 @@ func (f *File) Seal() (data []byte, offset int64, err error) {
 	if err == nil {
 		err = f.freeErr
 	}
+	if err == nil && f.pageSize < sealOffset+sealSize {
+		err = Fault("its pages are too small")
+	}
 	if err != nil {
 		return nil, 0, err
 	}
@@ -57,6 +60,9 @@ func (f *File) Seal() (data []byte, offset int64, err error) {
 
 // seal returns the seal in a meta page, or the zero one.
 func (f *File) seal(slot int) seal {
+	if f.pageSize < sealOffset+sealSize {
+		return seal{}
+	}
 	data := f.At(slot*f.pageSize+sealOffset, sealSize)
 	if string(data[:len(sealMagic)]) != sealMagic || sum(0, data[:sealSize-4]) != uint32(u32(data[sealSize-4:])) {
 		return seal{}
