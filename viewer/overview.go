@@ -140,10 +140,10 @@ func (h *handler) period(ctx context.Context, q store.Query) (period, error) {
 	p.Until = earlier(later(p.Until, from), end)
 
 	length := p.Until.Sub(from)
-	p.Bucket = (length/maxBuckets/day + 1) * day
-	for _, minutes := range []time.Duration{720, 360, 180, 60, 30, 15, 5, 1} {
-		if minutes*time.Minute*maxBuckets >= length {
-			p.Bucket = minutes * time.Minute
+	p.Bucket = (length / maxBuckets).Truncate(day) + day
+	for _, minutes := range []int{720, 360, 180, 60, 30, 15, 5, 1} {
+		if width := time.Duration(minutes) * time.Minute; width*maxBuckets >= length {
+			p.Bucket = width
 		}
 	}
 	year, month, date := from.Local().Date()

@@ -133,6 +133,12 @@ func TestMessagesReadAsAConversation(t *testing.T) {
 	}
 }
 
+func TestJSONInAStringIsLaidOut(t *testing.T) {
+	s := newSite(t)
+	s.add(span(1, 1, 0, inference, "call", said([]mcpd.Message{result("a", "", `"{\"n\":1}"`), result("b", "", `"[1] is a footnote"`)})))
+	assert.Regexp(t, `\{ "n" : 1 \} .* \[1\] is a footnote`, text(s.get(page(1))))
+}
+
 func TestLongTextsAreCutUntilAskedFor(t *testing.T) {
 	s := newSite(t)
 	long := strings.Repeat("många ord ", 10_000) + "THE END"

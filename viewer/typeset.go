@@ -1,6 +1,7 @@
 package viewer
 
 import (
+	"encoding/json"
 	"html/template"
 	"math"
 	"strings"
@@ -49,7 +50,11 @@ func (t *typesetter) text(s string) passage {
 func (t *typesetter) value(raw mcpd.RawJSON) passage {
 	data, _ := raw.MarshalJSON() // never fails, and quotes what is not valid
 	if v := gjson.ParseBytes(data); raw == "" || v.Type == gjson.String {
-		return t.text(v.Str)
+		// Most providers take a tool's result only as a string, JSON or not.
+		if inner := gjson.Parse(v.Str); inner.Type != gjson.JSON || !json.Valid([]byte(v.Str)) {
+			return t.text(v.Str)
+		}
+		data = []byte(v.Str)
 	}
 	return t.json(string(data), t.limit(), true)
 }

@@ -151,7 +151,7 @@ func TestBadRequestsAreNamed(t *testing.T) {
 	}
 	for _, list := range []string{"/", "/sessions", "/overview", "/api/traces", "/api/sessions", "/api/sessions/stats", "/api/stats"} {
 		for query, says := range map[string]string{
-			"usr=u": "usr", "state=runing": "runing", "kind=agent": "kind", "since=lately": "lately", "has_errors=maybe": "maybe",
+			"usr=u": "usr", "state=busy": "busy", "kind=agent": "kind", "since=lately": "lately", "has_errors=maybe": "maybe",
 			"user=a&user=b": "user", "user=%zz": "%zz", "user=a;status=ok": "semicolon", "since=1h&until=2h": "time range",
 		} {
 			check(list+"?"+query, http.StatusBadRequest, says)

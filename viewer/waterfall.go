@@ -119,8 +119,8 @@ type row struct {
 func newWaterfall(t *tree, o outline, selected, from int) *waterfall {
 	s, places := &t.Summary, o.places(t.nodes)
 	w := &waterfall{outline: o, Total: len(places), start: s.Start, end: s.Start.Add(max(elapsed(s), s.LastActive.Sub(s.Start)))}
-	for quarter := range time.Duration(4) {
-		w.Ticks = append(w.Ticks, term.Duration(w.end.Sub(w.start)/4*quarter))
+	for quarter := range 4 {
+		w.Ticks = append(w.Ticks, term.Duration(w.end.Sub(w.start)/4*time.Duration(quarter)))
 	}
 	w.Ticks[0] = "0"
 	if from < 0 {

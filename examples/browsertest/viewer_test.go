@@ -292,16 +292,20 @@ func BenchmarkHugeRun(t *testing.B) {
 	address := b.hugeRun()
 	id, err := mcpd.ParseTraceID(strings.TrimPrefix(address, "traces/"))
 	require.NoError(t, err)
+	var toRows time.Duration
 	for t.Loop() {
 		t.StopTimer()
 		b.open("sessions")
 		// A run that has changed is read afresh.
 		require.NoError(t, b.rec.Feedback(t.Context(), mcpd.Target{TraceID: id}, mcpd.ThumbsUp()))
 		t.StartTimer()
+		began := time.Now()
 		b.open(address)
 		b.inSight(20_000)
+		toRows += time.Since(began)
 		b.see("#input", "input 20000 and")
 	}
+	t.ReportMetric(float64(toRows.Milliseconds())/float64(t.N), "ms-to-rows")
 }
 
 func TestWithoutJavaScript(t *testing.T) {

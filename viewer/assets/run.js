@@ -22,7 +22,7 @@ function query(more) {
 }
 
 // Each part of the page heeds only its latest request.
-const latest = { rows: 0, span: 0 };
+const latest = { rows: 0, span: 0, all: 0 };
 const busy = { rows: false, span: false };
 
 async function load(part, more) {
@@ -152,8 +152,9 @@ onKeys({
 });
 
 async function refresh() {
-  const before = { ...latest };
+  const before = { ...latest, all: ++latest.all };
   const page = await fetchPage(query({ from: rows.dataset.from, view }));
+  if (before.all !== latest.all) return;
   // What the reader asked for meanwhile is newer.
   const stale = (part) => busy[part] || latest[part] !== before[part];
   if (stale("rows")) $("#rows", page).remove();
