@@ -1,0 +1,5 @@
+//go:build race
+
+package reliability_test
+
+const race = true
