@@ -86,7 +86,8 @@ func findBuiltin(provider, model string) (rows []row, assumed bool) {
 	x := builtin()
 	if rows := x.sold(provider, model); rows != nil {
 		// OpenAI's list has its open-weight models, which only others serve.
-		return rows, provider == "openai" && strings.HasPrefix(model, "gpt-oss")
+		// AWS's list has the commercial regions, and GovCloud's prices differ.
+		return rows, provider == "openai" && strings.HasPrefix(model, "gpt-oss") || strings.HasPrefix(model, "us-gov.")
 	}
 	// "openai" is also what any host that speaks OpenAI's API gets called.
 	vague := provider == "openai" || !x.lists(provider)

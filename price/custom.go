@@ -48,7 +48,7 @@ func New(models ...Model) (*Table, error) {
 
 	t := &Table{custom: map[modelKey][]row{}}
 	for _, m := range models {
-		rows := m.rows()
+		r := m.row()
 		names := []string{normal(m.Name)}
 		for _, alias := range m.Aliases {
 			names = append(names, normal(alias))
@@ -56,10 +56,10 @@ func New(models ...Model) (*Table, error) {
 		slices.Sort(names)
 		for _, name := range slices.Compact(names) {
 			k := modelKey{providerID(m.Provider), name}
-			if prev := t.custom[k]; prev != nil && prev[len(prev)-1].From == rows[0].From && prev[len(prev)-1].Above == m.Above {
+			if prev := t.custom[k]; prev != nil && prev[len(prev)-1].From == r.From && prev[len(prev)-1].Above == m.Above {
 				return nil, fmt.Errorf("price: model %q has two prices for the same provider, date and input length", name)
 			}
-			t.custom[k] = append(t.custom[k], rows...)
+			t.custom[k] = append(t.custom[k], r)
 		}
 	}
 	return t, nil
@@ -96,8 +96,8 @@ func (m Model) check() error {
 	return nil
 }
 
-func (m Model) rows() []row {
-	r := row{Rates: m.Rates, Above: m.Above}
+func (m Model) row() row {
+	r := row{Rates: m.Rates, Above: m.Above, factors: map[string]float64{}}
 	for _, p := range r.optional() {
 		if *p != nil {
 			*p = new(**p) // the caller keeps the original
@@ -106,12 +106,10 @@ func (m Model) rows() []row {
 	if !m.From.IsZero() {
 		r.From = m.From.Unix()
 	}
-	rows := []row{r}
 	for _, tier := range slices.Sorted(maps.Keys(m.Tiers)) {
-		r.Tier, r.factor = tierName(tier), m.Tiers[tier]
-		rows = append(rows, r)
+		r.factors[tierName(tier)] = m.Tiers[tier]
 	}
-	return rows
+	return r
 }
 
 // findCustom returns the user's rows for a model, those for its provider last
@@ -165,8 +163,12 @@ func decode(data []byte) ([]Model, error) {
 	dec := json.NewDecoder(bytes.NewReader(data))
 	dec.DisallowUnknownFields() // a misspelt rate would otherwise be a wrong cost
 	if err := dec.Decode(&entries); err != nil {
+		line := func(offset int64) int { return 1 + bytes.Count(data[:offset], []byte("\n")) }
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return nil, fmt.Errorf("line %d: %w", 1+bytes.Count(data[:syntax.Offset], []byte("\n")), err)
+			return nil, fmt.Errorf("line %d: %w", line(syntax.Offset), err)
+		}
+		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			return nil, fmt.Errorf("line %d: %q cannot be a JSON %s", line(wrong.Offset), strings.TrimPrefix(cmp.Or(wrong.Field, "model"), "Model.Rates."), wrong.Value)
 		}
 		return nil, err
 	}

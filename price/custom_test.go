@@ -75,10 +75,11 @@ func TestLoadNamesTheFault(t *testing.T) {
 		`[] []`:                         "text follows",
 		`[{"name": "m", "inptu": 1}]`:   `"inptu"`,
 		`[{"name": "m", "output": 1}]`:  `no "input"`,
-		`[{"name": "m", "input": "1"}]`: "input",
-		`[{"name": "m", "input": -1}]`:  "-1",
-		`[{"input": 1}]`:                "name is empty",
-		`[{"name": "m*", "input": 1}]`:  "wildcard",
+		`[{"name": "m", "input": "1"}]`: `line 1: "input" cannot be a JSON string`,
+		`[{"name": "m", "input": 1, "output": "$1"}]`:            `"output" cannot be`,
+		`[{"name": "m", "input": -1}]`:                           "-1",
+		`[{"input": 1}]`:                                         "name is empty",
+		`[{"name": "m*", "input": 1}]`:                           "wildcard",
 		`[{"name": "m", "input": 1, "from": "01/02/2026"}]`:      "01/02/2026",
 		`[{"name": "m", "input": 1, "tiers": {"flex": 0}}]`:      `"flex"`,
 		`[{"name": "m", "input": 1}, {"name": "M", "input": 2}]`: "two prices",
@@ -89,6 +90,23 @@ func TestLoadNamesTheFault(t *testing.T) {
 	}
 	_, err := price.Load(filepath.Join(t.TempDir(), "none.json"))
 	assert.ErrorIs(t, err, os.ErrNotExist)
+}
+
+func TestTierBelongsToItsEntry(t *testing.T) {
+	base := price.Model{Name: "m", Rates: price.Rates{Input: 1}, Tiers: map[string]float64{"priority": 2}}
+	for _, winner := range []price.Model{{Above: 10}, {From: noon.AddDate(0, -1, 0)}, {Provider: "azure"}} {
+		winner.Name, winner.Input = "m", 5
+		table, err := price.New(base, winner)
+		require.NoError(t, err)
+		q, _ := table.Cost(price.Call{Provider: "azure", Model: "m", ServiceTier: "priority", InputTokens: 1e6, Time: noon})
+		assert.Equal(t, price.Quote{USD: 5, Custom: true, Approximate: true}, q)
+	}
+}
+
+func TestGovCloudIsApproximate(t *testing.T) {
+	q, ok := (*price.Table)(nil).Cost(price.Call{Provider: "bedrock", Model: "us-gov.anthropic.claude-3-haiku-20240307-v1:0", InputTokens: 1})
+	assert.True(t, ok)
+	assert.True(t, q.Approximate)
 }
 
 func TestNewRefusesNaN(t *testing.T) {

@@ -1,5 +1,7 @@
 package price
 
+import "cmp"
+
 // Rates are prices in US dollars. Those for tokens are per million. An optional
 // rate is set like this: CacheRead: new(0.20).
 type Rates struct {
@@ -26,7 +28,7 @@ type row struct {
 	Above   int64    `json:"above"`   // input tokens
 	Partial bool     `json:"partial"` // some output, such as images, has a rate that is not here
 
-	factor float64 // multiplies the token rates; zero means 1
+	factors map[string]float64 // on the token rates, by tier; only in a user's rows
 }
 
 func (r *row) applies(tier string, c *Call) bool {
@@ -57,16 +59,21 @@ func tierName(s string) string {
 }
 
 func quote(rows []row, c *Call) (Quote, bool) {
-	if r := pick(rows, tierName(c.ServiceTier), c); r != nil {
-		return r.quote(c), true
+	tier := tierName(c.ServiceTier)
+	r := pick(rows, tier, c)
+	if r == nil {
+		r = pick(rows, "", c)
 	}
-	if r := pick(rows, "", c); r != nil {
-		return Quote{USD: r.quote(c).USD, Approximate: true}, true
+	if r == nil {
+		return Quote{}, false
 	}
-	return Quote{}, false
+	factor, listed := r.factors[tier]
+	q := r.quote(c, cmp.Or(factor, 1))
+	q.Approximate = q.Approximate || r.Tier != tier && !listed
+	return q, true
 }
 
-func (r *row) quote(c *Call) Quote {
+func (r *row) quote(c *Call, factor float64) Quote {
 	doubt := r.Partial
 	count := func(n int64) float64 {
 		doubt = doubt || n < 0
@@ -98,11 +105,8 @@ func (r *row) quote(c *Call) Quote {
 		write1h*or(r.CacheWrite1h, writeRate) +
 		textOut*r.Output +
 		audioOut*or(r.OutputAudio, r.Output)
-	if r.factor != 0 {
-		tokens *= r.factor
-	}
 	fees := searches*or(r.WebSearch, 0) + r.Request
-	return Quote{USD: (tokens + fees*1e3) / 1e6, Approximate: doubt}
+	return Quote{USD: (tokens*factor + fees*1e3) / 1e6, Approximate: doubt}
 }
 
 func or(rate *float64, otherwise float64) float64 {

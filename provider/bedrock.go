@@ -51,11 +51,7 @@ func conversePart(block tape.Value) mcpd.Part {
 		case "guardContent":
 			return textPart(v.Get("text").Str("text"))
 		case "citationsContent":
-			var texts []string
-			for cited := range v.Get("content").Items() {
-				texts = append(texts, cited.Str("text"))
-			}
-			return textPart(strings.Join(texts, ""))
+			return textPart(joinText(v.Get("content"), ""))
 		case "reasoningContent":
 			return reasoningPart(v.Get("reasoningText").Or(v).Str("text"))
 		case "toolUse":

@@ -52,7 +52,7 @@ func (c *call) watch(resp *http.Response) {
 	}
 	switch encoding := strings.ToLower(resp.Header.Get("Content-Encoding")); encoding {
 	case "", "identity":
-	case "gzip":
+	case "gzip", "x-gzip":
 		b.zipped = new(bytes.Buffer)
 	default:
 		b.giveUp(errors.New("the response has the content encoding " + encoding))
@@ -112,15 +112,19 @@ func (b *watchedBody) write(p []byte) {
 			b.giveUp(frame.ErrTooLarge)
 		}
 	default:
-		if err := b.splitter.Write(p); errors.Is(err, frame.ErrTooLarge) {
-			b.giveUp(err)
-		} else if err != nil {
-			b.reply.failWith(&callError{kind: kindUnreadable, message: err.Error()})
-			b.reply.final = true
-		}
-		if !b.understood {
-			b.excerpt = append(b.excerpt, p[:min(len(p), maxExcerpt-len(b.excerpt))]...)
-		}
+		b.split(p)
+	}
+}
+
+func (b *watchedBody) split(p []byte) {
+	if err := b.splitter.Write(p); errors.Is(err, frame.ErrTooLarge) {
+		b.giveUp(err)
+	} else if err != nil {
+		b.reply.failWith(&callError{kind: kindUnreadable, message: err.Error()})
+		b.reply.final = true
+	}
+	if !b.understood {
+		b.excerpt = append(b.excerpt, p[:min(len(p), maxExcerpt-len(b.excerpt))]...)
 	}
 }
 
@@ -148,10 +152,8 @@ func (b *watchedBody) event(e frame.Event) bool {
 	}
 
 	// A compressed stream is read at its end, too late to time its chunks.
-	r.streamed = b.splitter.IsStream() && b.zipped == nil
-	if b.api.lines {
-		r.streamed = b.zipped == nil && (b.understood || !v.Get("done").Bool())
-	}
+	r.inPieces = b.splitter.IsStream() || b.api.lines && (b.understood || !v.Get("done").Bool())
+	r.streamed = r.inPieces && b.zipped == nil
 	failed := e.Failed || b.refused() || isError(v.Get("error"))
 	if failed {
 		r.fail(v, cmp.Or(b.errorType, e.Name))
@@ -172,8 +174,8 @@ func (b *watchedBody) flush() {
 	if b.zipped != nil {
 		// A body that is cut short or corrupt shows as such in what it yields.
 		if z, err := gzip.NewReader(b.zipped); err == nil {
-			text, _ := io.ReadAll(io.LimitReader(z, frame.MaxEvent))
-			_ = b.splitter.Write(text)
+			text, _ := io.ReadAll(io.LimitReader(z, frame.MaxEvent+1))
+			b.split(text)
 		}
 	}
 	if !b.blind {
@@ -214,7 +216,7 @@ func (b *watchedBody) outcome(why error) error {
 	if text == "" {
 		return &callError{kind: kindUnreadable, message: "the response is empty"}
 	}
-	b.span.SetOutput(text) // not in the error, since it may be content
+	b.span.SetOutput(b.secrets.mask(text)) // not in the error, since it may be content
 	return &callError{kind: kindUnreadable, message: "the response could not be read as " + b.api.name}
 }
 

@@ -44,7 +44,7 @@ type call struct {
 	provider string
 	model    string // as it was asked for
 	attempt  attempt
-	secrets  []string
+	secrets  secrets
 	reading  sync.WaitGroup // of the request
 	reply    reply
 }
@@ -131,7 +131,7 @@ func (c *call) interruption(err error) error {
 // end records the reply and ends the span.
 func (c *call) end(err error) {
 	r := &c.reply
-	err = withoutSecrets(err, c.secrets)
+	err = c.secrets.maskError(err)
 	// Anthropic's answers on Bedrock leave out the profile, which sets the price.
 	if c.provider == "bedrock" && strings.Contains(c.model, "global.") {
 		r.model = ""

@@ -41,8 +41,11 @@ func chatParts(m tape.Value, add func(mcpd.Part)) {
 	if s := cmp.Or(m.Str("reasoning_content"), m.Str("reasoning"), m.Str("thinking")); s != "" {
 		add(reasoningPart(s))
 	}
-	for block := range m.Get("content").Or(m.Get("refusal")).Items() {
+	for block := range m.Get("content").Items() {
 		add(typedPart(block))
+	}
+	if s := m.Str("refusal"); s != "" {
+		add(textPart(s))
 	}
 	for image := range m.Get("images").Items() {
 		add(chatImage(image))
@@ -78,9 +81,13 @@ func chatEvent(r *reply, _ string, v tape.Value) bool {
 	set(&r.model, v.Get("model"))
 	set(&r.tier, v.Get("service_tier"))
 	choices := v.Get("choices")
+	usage := v.Get("usage").Or(v.Get("x_groq").Get("usage"))
 	for choice := range choices.Items() {
 		n := choice.Get("index").Count()
-		delta := choice.Get("delta")
+		var delta tape.Value
+		if r.inPieces { // Perplexity puts an empty one beside a whole message
+			delta = choice.Get("delta")
+		}
 		m := delta.Or(choice.Get("message"))
 		chatParts(m, func(part mcpd.Part) { r.add(n, part) })
 		r.text(n, mcpd.PartText, choice.Str("text"))
@@ -94,15 +101,21 @@ func chatEvent(r *reply, _ string, v tape.Value) bool {
 		if audio := m.Get("audio").Str("data"); audio != "" && !delta.Exists() {
 			r.add(n, inlinePart("audio/*", audio))
 		}
-		if n == 0 {
-			r.finish(choice.Get("finish_reason"))
+		if r.finishChoice(n, choice.Get("finish_reason")); r.complete {
+			usage = usage.Or(choice.Get("usage")) // Moonshot's
 		}
 		if isError(choice.Get("error")) {
 			r.fail(choice, "")
 		}
 	}
-	usage := v.Get("usage").Or(v.Get("x_groq").Get("usage"))
-	openAIUsage(r, usage)
+	if !choices.Exists() && v.Str("object") == "error" { // vLLM's and Mistral's
+		r.fail(v, "")
+		return true
+	}
+	if usage.Exists() {
+		openAIUsage(r, usage)
+		r.approximate = strings.Contains(r.model, "-search-") // the fee for each search
+	}
 	return choices.IsArray() || usage.IsObject()
 }
 

@@ -3,7 +3,6 @@ package provider
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"hash/maphash"
 	"net/http"
@@ -64,63 +63,20 @@ func isError(v tape.Value) bool {
 // fail records the error in v, which is an error or holds one, in any API's form.
 func (r *reply) fail(v tape.Value, kind string) {
 	e := v.Get("error").Or(v)
+	// A validation error quotes the prompt beside each complaint.
+	var complaints []string
+	for d := range e.Get("message").Or(e).Get("detail").Items() {
+		if d.Str("msg") != "" {
+			complaints = append(complaints, strings.TrimSpace(d.Get("loc").Raw()+" "+d.Str("msg")))
+		}
+	}
 	r.failWith(&callError{
 		kind:    strings.Clone(cmp.Or(e.Str("status"), e.Str("code"), e.Str("type"), kind)),
-		message: strings.Clone(cmp.Or(e.Text(), e.Str("message"), e.Str("Message"), e.Str("detail"), e.Raw())),
+		message: strings.Clone(cmp.Or(e.Text(), e.Str("message"), e.Str("Message"), e.Str("detail"), strings.Join(complaints, "; "), e.Raw())),
 	})
 }
 
 func (r *reply) failWith(e *callError) { r.err = cmp.Or(r.err, e) }
-
-// credentials returns what a request authenticates with. Servers quote it in
-// their errors, and the redactor cannot know a key that has no known shape.
-func credentials(req *http.Request) (secrets []string) {
-	add := func(name string, values ...string) {
-		const shortest = 8 // placeholders such as "ollama" are ordinary words
-		name = strings.ToLower(name)
-		for _, word := range [...]string{"auth", "key", "token", "secret", "sig", "cookie"} {
-			if !strings.Contains(name, word) {
-				continue
-			}
-			for _, v := range values {
-				if v = v[strings.LastIndexByte(v, ' ')+1:]; len(v) >= shortest { // after "Bearer"
-					secrets = append(secrets, v)
-				}
-			}
-			return
-		}
-	}
-	for name, values := range req.Header {
-		add(name, values...)
-	}
-	if req.URL.RawQuery != "" {
-		for name, values := range req.URL.Query() {
-			add(name, values...)
-		}
-	}
-	password, _ := req.URL.User.Password()
-	add("auth", password)
-	return secrets
-}
-
-func withoutSecrets(err error, secrets []string) error {
-	if err == nil {
-		return nil
-	}
-	text := err.Error()
-	clean := text
-	for _, secret := range secrets {
-		clean = strings.ReplaceAll(clean, secret, "[REDACTED:credential]")
-	}
-	if clean == text {
-		return err
-	}
-	e := &callError{message: clean, cancelled: errors.Is(err, context.Canceled)}
-	if ours, ok := errors.AsType[*callError](err); ok {
-		e.kind = ours.ErrorType()
-	}
-	return e
-}
 
 // An attempt is equal for a request and its retries.
 type attempt struct {

@@ -91,9 +91,7 @@ func geminiEvent(r *reply, _ string, v tape.Value) bool {
 		if pages := candidate.Get("urlContextMetadata").Get("urlMetadata"); pages.Len() > 0 {
 			geminiTool(r, "url_context", tape.Value{}, pages)
 		}
-		if n == 0 {
-			r.finish(candidate.Get("finishReason"))
-		}
+		r.finishChoice(n, candidate.Get("finishReason"))
 	}
 	usage := v.Get("usageMetadata")
 	geminiUsage(r, usage)

@@ -29,6 +29,15 @@ func reasoningPart(s string) mcpd.Part {
 	return mcpd.Part{Type: mcpd.PartReasoning, Content: s}
 }
 
+// joinText joins strings, or the text of blocks.
+func joinText(blocks tape.Value, separator string) string {
+	var texts []string
+	for block := range blocks.Items() {
+		texts = append(texts, block.Get("text").Or(block).Text())
+	}
+	return strings.Join(texts, separator)
+}
+
 // callPart is a tool call. Its arguments are an object, or JSON inside a string.
 func callPart(t mcpd.PartType, id, name string, arguments tape.Value) mcpd.Part {
 	p := mcpd.Part{Type: t, ID: id, Name: name, Arguments: raw(arguments)}
@@ -78,11 +87,9 @@ func typedPart(v tape.Value) mcpd.Part {
 	case "summary_text", "reasoning_text":
 		return reasoningPart(v.Str("text"))
 	case "thinking", "redacted_thinking":
-		var texts []string
-		for block := range v.Get("thinking").Items() { // a list, from Mistral
-			texts = append(texts, block.Get("text").Or(block).Text())
-		}
-		return reasoningPart(strings.Join(texts, ""))
+		return reasoningPart(joinText(v.Get("thinking"), "")) // a list, from Mistral
+	case "search_result":
+		return textPart(joinText(v.Get("content"), "\n"))
 
 	case "tool_use":
 		return callPart(mcpd.PartToolCall, v.Str("id"), v.Str("name"), v.Get("input"))
@@ -107,6 +114,8 @@ func typedPart(v tape.Value) mcpd.Part {
 			return inlinePart(source.Str("media_type"), source.Str("data"))
 		case "text":
 			return textPart(source.Str("data"))
+		case "content":
+			return textPart(joinText(source.Get("content"), "\n"))
 		case "url", "file":
 			return linkPart("", cmp.Or(source.Str("url"), source.Str("file_id")))
 		}

@@ -117,7 +117,7 @@ const maxRequest = 256 << 20
 // no use here: some SDKs' GetBody shares its position with Body.
 func takeBody(req *http.Request) (text string, whole bool) {
 	body := req.Body
-	if req.ContentLength <= 0 { // perhaps a pipe, which only Close can interrupt
+	if req.ContentLength <= 0 || req.GetBody == nil { // perhaps a pipe, which only Close can interrupt
 		defer context.AfterFunc(req.Context(), func() { _ = body.Close() })()
 	}
 	buf := bytes.NewBuffer(make([]byte, 0, min(max(req.ContentLength, 0), maxRequest)+bytes.MinRead))

@@ -20,7 +20,8 @@ const (
 type reply struct {
 	ctx       context.Context
 	inference *mcpd.Inference // nil for an embedding
-	streamed  bool
+	inPieces  bool            // the response is a stream
+	streamed  bool            // and is being read as it arrives, so its chunks can be timed
 
 	id, model, finishReason, tier string
 
@@ -33,6 +34,8 @@ type reply struct {
 	complete bool // the answer is whole, though usage may follow
 	final    bool // nothing that matters follows
 	err      *callError
+
+	begun, finished uint64 // the choices, a bit each
 
 	pieces []*piece
 	size   int
@@ -57,6 +60,19 @@ func (r *reply) finish(reason tape.Value) {
 	if reason.Text() != "" {
 		r.finishReason, r.complete = reason.Text(), true
 	}
+}
+
+// finishChoice is finish for each event of an API whose answer may have several
+// choices. The first gives the reason, and the answer is whole once all are.
+func (r *reply) finishChoice(n int64, reason tape.Value) {
+	r.begun |= 1 << n
+	if reason.Text() != "" {
+		r.finished |= 1 << n
+		if n == 0 {
+			r.finishReason = reason.Text()
+		}
+	}
+	r.complete = r.finished == r.begun
 }
 
 func (r *reply) setUsage(u mcpd.Usage) {
@@ -110,8 +126,7 @@ func (r *reply) toolCall(choice, index int64, id, name, arguments string) {
 		return
 	}
 	p := r.find(choice, index, mcpd.PartToolCall)
-	// Some hosts give every call the same index, and only the ids differ.
-	if p == nil || index == noIndex || id != "" && p.part.ID != "" && id != p.part.ID {
+	if p == nil || index == noIndex || p.isFollowedBy(id, name, arguments) {
 		p = r.newPiece(choice, index, mcpd.Part{Type: mcpd.PartToolCall})
 	}
 	p.part.ID, p.part.Name = cmp.Or(p.part.ID, id), cmp.Or(p.part.Name, name)
@@ -122,6 +137,20 @@ func (r *reply) toolCall(choice, index int64, id, name, arguments string) {
 		}
 		r.inference.ToolCallChunk(int(index), id, name, arguments)
 	}
+}
+
+// isFollowedBy reports whether a fragment starts another tool call. Some hosts give
+// every call the same index or none, and some give no ids either.
+func (p *piece) isFollowedBy(id, name, arguments string) bool {
+	if id != "" && p.part.ID != "" {
+		return id != p.part.ID
+	}
+	if name == "" || p.part.Name == "" {
+		return false
+	}
+	sofar := p.text.String()
+	return name != p.part.Name ||
+		strings.HasPrefix(arguments, "{") && strings.HasSuffix(sofar, "}") && new(tape.Doc).Parse(sofar).IsObject()
 }
 
 // add adds a part that comes whole.
@@ -153,7 +182,7 @@ func (r *reply) response() mcpd.ModelResponse {
 		detach(&part)
 		if part.Type != mcpd.PartToolCall {
 			part.Content += p.text.String()
-		} else if part.Arguments = mcpd.RawJSON(p.text.String()); part.Arguments == "" && r.complete {
+		} else if part.Arguments = mcpd.RawJSON(p.text.String()); part.Arguments == "" && r.finishReason != "" {
 			part.Arguments = "{}"
 		}
 		m := &messages[len(messages)-1]

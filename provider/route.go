@@ -49,8 +49,8 @@ func matchPath(path string) (r route) {
 	slash := strings.LastIndexByte(path, '/')
 	dir, last := path[:max(slash, 0)], path[slash+1:]
 
-	if _, model, ok := strings.Cut(dir, "/model/"); ok {
-		if r = bedrockRoute(model, last); r.choose != nil {
+	if i := strings.LastIndex(dir, "/model/"); i >= 0 { // a proxy's prefix may have one too
+		if r = bedrockRoute(dir[i+len("/model/"):], last); r.choose != nil {
 			return r
 		}
 	}

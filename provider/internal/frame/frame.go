@@ -46,8 +46,9 @@ type Splitter struct {
 	buf    []byte // the unfinished line, object or frame
 
 	// Server-sent events.
-	name string
-	data []byte
+	name    string
+	data    []byte
+	afterCR bool // a line has just ended in CR, so LF would not end another
 
 	// JSON objects.
 	depth             int
@@ -117,20 +118,37 @@ func (s *Splitter) finish(p []byte) []byte {
 }
 
 func (s *Splitter) lines(p []byte) {
-	for len(p) > 0 {
+	// A line ends in LF, CRLF or CR. fromLF counts the bytes from the next LF on,
+	// so that it is searched for only once.
+	for fromLF := len(p) + 1; len(p) > 0; {
+		skip := s.afterCR && p[0] == '\n'
+		if s.afterCR = false; skip {
+			p = p[1:]
+			continue
+		}
 		// Gemini breaks off a stream with a bare JSON error, over several lines.
 		if len(s.buf) == 0 && p[0] == '{' || s.depth > 0 {
 			p = s.object(p)
 			continue
 		}
-		i := bytes.IndexByte(p, '\n')
-		if i < 0 {
+		if fromLF > len(p) {
+			fromLF = len(p) - indexOrEnd(p, '\n')
+		}
+		i := indexOrEnd(p[:len(p)-fromLF], '\r')
+		if i == len(p) {
 			s.keep(p)
 			return
 		}
-		s.line(bytes.TrimSuffix(s.finish(p[:i]), []byte("\r")))
-		p = p[i+1:]
+		s.line(s.finish(p[:i]))
+		s.afterCR, p = p[i] == '\r', p[i+1:]
 	}
+}
+
+func indexOrEnd(p []byte, c byte) int {
+	if i := bytes.IndexByte(p, c); i >= 0 {
+		return i
+	}
+	return len(p)
 }
 
 func (s *Splitter) line(line []byte) {

@@ -37,6 +37,8 @@ var bodies = map[string][]string{
 	` [{"a":"}\"\\"},` + "\r\n" + `{"b":{}}]`:                      {`{"a":"}\"\\"}`, `{"b":{}}`},
 	"{}\n{\"a\":1}\n{\"cut":                                        {"{}", `{"a":1}`},
 	awsFrame + awsFrame:                                            {"e{}", "e{}"},
+	"event: a\rdata: {\rdata: }\r\rdata: 1\r\n\rdata: 2\n\r":       {"a{\n}\n", "1", "2"},
+	"event: a\r\ndata: {\r\ndata: }\r\n\r\n":                       {"a{\n}\n"},
 	"<html>Bad Gateway</html>":                                     nil,
 }
 
