@@ -40,13 +40,13 @@ func outage(t *testing.T, st *bolt.Store, begin func() (mend func()), cause stri
 		build(t, rec, "keeper")
 		time.Sleep(100 * time.Microsecond)
 	}
+	assert.Contains(t, rec.Stats().Sinks[0].Failure, cause)
 	mend()
 
 	// Nobody calls Flush, or anything else.
 	require.Eventually(t, func() bool { return rec.Stats().Sinks[0].Queued == 0 }, time.Minute, 5*time.Millisecond)
 	loss, told := errors.AsType[*mcpd.LossError](rec.Flush(t.Context()))
 	require.True(t, told)
-	assert.ErrorContains(t, loss, cause)
 	after := build(t, rec, "keeper")
 	require.NoError(t, rec.Flush(t.Context()))
 

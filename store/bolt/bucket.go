@@ -9,7 +9,7 @@ import (
 	"github.com/mcpd-go/mcpd/store/bolt/internal/pages"
 )
 
-// A bucket checks what it reads. Each value starts with a CRC-32C of its bucket, its
+// A bucket checks what it reads. Each value ends with a CRC-32C of its bucket, its
 // key and the rest.
 //
 // The strings that it returns are views of the file, which die with the transaction.
@@ -40,27 +40,41 @@ func (b *bucket) fault(err error) error {
 	return damaged("%s: %v", bucketNames[b.id], err)
 }
 
-func (id bucketID) checksum(key, body []byte) uint32 {
-	table := crc32.MakeTable(crc32.Castagnoli)
-	return crc32.Update(crc32.Update(uint32(id)*0x01010101, table, key), table, body)
+// checksum continues that of the bucket over some pieces.
+func (id bucketID) checksum(pieces ...[]byte) uint32 {
+	crc, table := uint32(id)*0x01010101, crc32.MakeTable(crc32.Castagnoli)
+	for _, piece := range pieces {
+		crc = crc32.Update(crc, table, piece)
+	}
+	return crc
 }
 
 // appendValue appends body as it is stored.
 func (id bucketID) appendValue(dst, key, body []byte) []byte {
-	return append(binary.LittleEndian.AppendUint32(dst, id.checksum(key, body)), body...)
+	return binary.LittleEndian.AppendUint32(append(dst, body...), id.checksum(key, body))
 }
 
 // holds reports whether an entry is sound, and of this bucket.
 func (id bucketID) holds(key, value []byte) bool {
-	return (len(key) == keySizes[id] || id == metaBucket) && len(value) >= checksumSize &&
-		binary.LittleEndian.Uint32(value) == id.checksum(key, value[checksumSize:])
+	n := len(value) - checksumSize
+	if n < 0 || len(key) != keySizes[id] && id != metaBucket {
+		return false
+	}
+	want := binary.LittleEndian.Uint32(value[n:])
+	if end := len(key); cap(key) > end+n && &key[:end+1][end] == &value[0] { // as in a page, which saves a call
+		return id.checksum(key[:end+n]) == want
+	}
+	return id.checksum(key, value[:n]) == want
 }
+
+// bodyOf returns a value without its checksum.
+func bodyOf(value []byte) string { return view(value[:len(value)-checksumSize]) }
 
 func (id bucketID) verify(key, value []byte) (body string, err error) {
 	if !id.holds(key, value) {
 		return "", damaged("entry %x in %s fails its checksum", key[:min(len(key), maxKeySize)], bucketNames[id])
 	}
-	return view(value[checksumSize:]), nil
+	return bodyOf(value), nil
 }
 
 func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
@@ -99,6 +113,9 @@ func (b *bucket) stored(key []byte) ([]byte, error) {
 		return nil, err
 	}
 	_, value := c.Entry()
+	if value == nil {
+		return nil, damaged("entry %x in %s is out of bounds", key, bucketNames[b.id])
+	}
 	return value, nil
 }
 
@@ -149,7 +166,7 @@ func (b *bucket) descend(from []byte, fn func(key []byte, body string) (bool, er
 func (b *bucket) each(fn func(key []byte, body string) error) error {
 	for key, value := range b.changes {
 		if value != nil {
-			if err := fn(unview(key), view(value[checksumSize:])); err != nil {
+			if err := fn(unview(key), bodyOf(value)); err != nil {
 				return err
 			}
 		}

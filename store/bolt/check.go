@@ -90,7 +90,7 @@ func (c *checker) checkEntries(ctx context.Context, tx *readTx) error {
 			if entries[id]++; id != summariesBucket || !sound {
 				return nil
 			}
-			indexed, err := tx.checkFiling(keyPosition(key), view(value[checksumSize:]))
+			indexed, err := tx.checkFiling(keyPosition(key), bodyOf(value))
 			if want[indexBucket] += indexed; err != nil {
 				return c.fault(fmt.Errorf("trace %s: %w", keyPosition(key).TraceID, err))
 			}

@@ -264,6 +264,21 @@ func (s *specimen) touchesBlock(at int) bool {
 	return s.inBlock(at, at+1) || s.inBlock(from, from+1)
 }
 
+// Each field of a page's header and first elements is in turn far too large.
+func TestHugeCountsAndSizes(t *testing.T) {
+	s := newSpecimen(t)
+	for page := 2 * pageSize; page < len(s.data); page += pageSize {
+		if int(s.data[page]) != page/pageSize { // not the start of a page
+			continue
+		}
+		for _, field := range []int{11, 15, 23, 27, 31} {
+			data := bytes.Clone(s.data)
+			data[page+field] ^= 0x7f
+			s.try(t, fmt.Sprintf("byte %d of page %d", field, page/pageSize), data)
+		}
+	}
+}
+
 func TestWipedPages(t *testing.T) {
 	s := newSpecimen(t)
 	whole := 0
@@ -370,7 +385,7 @@ func TestOtherFiles(t *testing.T) {
 			st, err := bolt.Open(path, nil)
 			require.NoError(t, errors.Join(err, st.Close(), os.Remove(path+".lock")))
 			sum := crc32.Checksum([]byte("format\x00\x00\x00\x02"), crc32.MakeTable(crc32.Castagnoli))
-			rawUpdate(path, nil, "mcpd", "format", append(binary.LittleEndian.AppendUint32(nil, sum), 0, 0, 0, 2))
+			rawUpdate(path, nil, "mcpd", "format", binary.LittleEndian.AppendUint32([]byte{0, 0, 0, 2}, sum))
 		}, "version 2"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -43,7 +43,7 @@ func (e *rescuedEntry) value(f *pages.File) []byte {
 	return f.At(e.offset, e.size)
 }
 
-func (e *rescuedEntry) body(f *pages.File) string { return view(e.value(f)[checksumSize:]) }
+func (e *rescuedEntry) body(f *pages.File) string { return bodyOf(e.value(f)) }
 
 // floor returns the place of the last entry that is not above key, or -1.
 func (r rescued) floor(key []byte) int {

@@ -36,7 +36,7 @@ type scan struct {
 	tx      *readTx
 	resume  []byte // the key that the last slice did not get to
 	wasLive map[mcpd.TraceID]bool
-	cursor  *pages.Cursor // at the last details that were read
+	cursors [bucketCount]*pages.Cursor // each at the last entry that lookUp read
 	key     [positionSize]byte
 	search  *search
 }
@@ -54,7 +54,7 @@ func (s *Store) scan(ctx context.Context, sc *scan) error {
 // leaves sc.resume set.
 func (sc *scan) run(tx *readTx, deadline time.Time) error {
 	f := sc.filter
-	sc.tx, sc.cursor = tx, nil
+	sc.tx, sc.cursors = tx, [bucketCount]*pages.Cursor{}
 	if f.Text != nil {
 		sc.search = newSearch(tx, f.Text)
 	}
@@ -84,7 +84,7 @@ func (sc *scan) run(tx *readTx, deadline time.Time) error {
 			return true, nil
 		}
 		if source != summariesBucket {
-			if value, err = tx.bucket(summariesBucket).need(appendPosition(sc.key[:0], at)); err != nil {
+			if value, err = sc.lookUp(summariesBucket, at, false); err != nil {
 				return false, err
 			}
 		}
@@ -149,28 +149,29 @@ func (sc *scan) consider() (visited bool, err error) {
 	return true, sc.visit(sc)
 }
 
-// loadDetails reads the current trace's details. They are often the ones before the
-// last, and a step back is faster than a search.
-func (sc *scan) loadDetails() (err error) {
-	if sc.details != "" {
-		return nil
+// lookUp reads a trace's entry in a bucket that is in order of time. If it may be
+// the one before the last, a step back is faster than a search.
+func (sc *scan) lookUp(id bucketID, at backend.Position, mayBeNext bool) (string, error) {
+	b, want := sc.tx.bucket(id), appendPosition(sc.key[:0], at)
+	if sc.cursors[id] == nil {
+		sc.cursors[id] = &pages.Cursor{Tree: b.tree}
 	}
-	b, want := sc.tx.bucket(detailsBucket), appendPosition(sc.key[:0], sc.entry.Position)
-	if sc.cursor == nil {
-		sc.cursor = &pages.Cursor{Tree: b.tree}
-	}
-	var key, value []byte
-	if sc.cursor.Prev() {
-		key, value = sc.cursor.Entry()
-	}
-	if !bytes.Equal(key, want) {
-		if b.rescued != nil || b.err != nil || !sc.cursor.Seek(want) {
-			sc.details, err = b.need(want)
-			return err
+	c := sc.cursors[id]
+	if mayBeNext && c.Prev() {
+		if key, value := c.Entry(); bytes.Equal(key, want) {
+			return id.verify(key, value)
 		}
-		key, value = sc.cursor.Entry()
 	}
-	sc.details, err = detailsBucket.verify(key, value)
+	if b.rescued != nil || b.err != nil || !c.Seek(want) {
+		return b.need(want)
+	}
+	return id.verify(c.Entry())
+}
+
+func (sc *scan) loadDetails() (err error) {
+	if sc.details == "" {
+		sc.details, err = sc.lookUp(detailsBucket, sc.entry.Position, true)
+	}
 	return err
 }
 

@@ -1,9 +1,6 @@
 package pages
 
-import (
-	"bytes"
-	"sort"
-)
+import "bytes"
 
 // maxDepth is more levels than any disk could fill. It ends a cycle.
 const maxDepth = 10
@@ -51,20 +48,41 @@ func (c *Cursor) enter() *step {
 // Damage may lead a search astray. It has not if the entry at which it ends, and
 // the next, are sound.
 func (c *Cursor) Seek(key []byte) bool {
-	for c.depth = 0; c.Err == nil; {
-		s := c.enter()
-		if s == nil {
+	for level := 0; c.Err == nil; level++ {
+		if level == c.depth && c.enter() == nil {
 			break
 		}
-		if s.i = s.n - 1; key != nil {
-			s.i = sort.Search(s.n, func(i int) bool { return bytes.Compare(s.key(i), key) > 0 }) - 1
-		}
+		s := &c.path[level]
+		i, exact := s.floor(key)
 		if s.leaf {
-			return key != nil && s.i >= 0 && bytes.Equal(s.key(s.i), key)
+			s.i = i
+			return exact
 		}
-		s.i = max(s.i, 0)
+		if i = max(i, 0); i != s.i { // else the pages below have been entered already
+			s.i, c.depth = i, level+1
+		}
 	}
 	return false
+}
+
+// floor returns the place of the last key that is not above key, or -1.
+func (n *node) floor(key []byte) (i int, exact bool) {
+	if key == nil {
+		return n.n - 1, false
+	}
+	lo, hi := 0, n.n
+	for lo < hi {
+		mid := (lo + hi) / 2
+		switch order := bytes.Compare(n.key(mid), key); {
+		case order == 0:
+			return mid, true
+		case order < 0:
+			lo = mid + 1
+		default:
+			hi = mid
+		}
+	}
+	return lo - 1, false
 }
 
 // Valid reports whether the cursor is at an entry.

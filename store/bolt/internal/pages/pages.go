@@ -202,14 +202,22 @@ func (n *node) entry(i int) (key, value []byte) {
 }
 
 func (n *node) key(i int) []byte {
-	key, _ := n.entry(i)
-	return key
+	at := headerSize + i*elementSize
+	e := n.data[at : at+elementSize]
+	if n.leaf {
+		e = e[4:]
+	}
+	from := uint64(at) + u32(e)
+	if to := from + u32(e[4:]); to <= uint64(len(n.data)) {
+		return n.data[from:to]
+	}
+	return nil
 }
 
 // child returns a child of a branch. bbolt files each under its first key.
 func (f *File) child(parent *node, i int) (node, error) {
 	n, err := f.node(u64(parent.data[headerSize+i*elementSize+8:]))
-	if key := parent.key(i); err == nil && (n.n == 0 || key == nil || !bytes.Equal(key, n.key(0))) {
+	if key := parent.key(i); err == nil && (n.n == 0 || len(key) == 0 || !bytes.Equal(key, n.key(0))) {
 		err = faultf("page %d does not start where page %d says", n.id, parent.id)
 	}
 	return n, err
