@@ -33,13 +33,16 @@ func (sc *scanner) assignment(s string, end int) int {
 		return 0
 	}
 	sc.done.key = end
+	if hasFoldAt(s, end-len("auth"), "auth") {
+		sc.authPair(s, end)
+	}
 	if oneOf(s, end, "(,.)") {
 		return 0
 	}
 	p := pair{rule: sc.suffixRule(s[:end], true)}
 	isHint := p.rule == ""
 	if isHint {
-		if p.rule = hintRule(s[:end]); p.rule == "" {
+		if p.rule = sc.hintRule(s[:end]); p.rule == "" {
 			return 0
 		}
 	}
@@ -49,18 +52,38 @@ func (sc *scanner) assignment(s string, end int) int {
 	}
 	p.readLink(s, p.closeKey(s, end))
 	// A bare word after the key in a sentence reads the same in and out of JSON.
-	sc.suspect = sc.suspect || p.quotedKey || p.link > hinted ||
+	sc.suspect = sc.suspect || p.quotedKey || oneOf(s, end, "<>") || p.link > hinted ||
 		p.link == hinted && (skipQuote(s, p.value) > p.value || strings.Contains(s[end:p.value], `\`))
 	if isHint {
 		if p.link < spaced {
 			return 0
 		}
-		p.link = hinted
+		if !p.followsUser(s) {
+			p.link = hinted
+		}
 	}
 	if p.link != unlinked {
 		sc.done.key = max(end, sc.value(s, &p))
 	}
 	return 0
+}
+
+// followsUser reports whether the key is the "pass" of {user: "ann", pass: "v"}.
+func (p *pair) followsUser(s string) bool {
+	return p.key == "pass" && skipQuote(s, p.value) > p.value && strings.Contains(s[max(0, p.keyStart-64):p.keyStart], "user")
+}
+
+// authPair masks the password in auth=("user", "v") and BasicAuth("user", "v"),
+// given the end of "auth".
+func (sc *scanner) authPair(s string, i int) {
+	if i = spanUpTo(s, i, 1, equals); at(s, i) != '(' || at(s, i-1) != '=' && !hasFoldAt(s, i-len("basicauth"), "basicauth") {
+		return
+	}
+	if n := strings.IndexAny(clip(s[i:], lookahead), ",)"); n > 0 && s[i+n] == ',' {
+		if v := skipSpace(s, i+n+1, blank); skipQuote(s, v) > v {
+			sc.quotedValue(s, v, &pair{rule: rulePassword, link: spaced})
+		}
+	}
 }
 
 // closeKey skips the quotes and brackets that close the key which ends at s[i].
@@ -120,26 +143,85 @@ func (p *pair) readLink(s string, i int) {
 // s[next] is what follows it.
 func (p *pair) readPhrase(s string, i, next int) {
 	typeEnd := spanUpTo(s, next, 16, letter)
+	if v := p.elementText(s, i); v > i {
+		p.link, p.value = element, v
+		return
+	}
 	switch {
-	case next == i && at(s, i) == '>' && oneOf(s, p.keyStart-1, "<:"):
-		p.link, p.value = element, i+1
-	case p.quotedKey && at(s, i) == ',' && at(s, p.keyStart-2) == '(': // Setenv("API_KEY", "v")
-		if v := skipSpace(s, i+1, blank); skipQuote(s, v) > v {
-			p.link, p.value = hinted, v
-		}
+	case p.quotedKey && at(s, i) == ',':
+		p.readArgument(s, skipSpace(s, i+1, blank))
 	case next == i:
 	case hasAt(s, next, "is "), hasAt(s, next, "is:"):
 		p.link, p.value = loose, skipSpace(s, next+len("is "), blank)
 	case p.quotedKey:
-	case strings.HasPrefix(p.key, "--"), p.key == "PASSWORD" && at(s, next) == '\'':
+	case p.key == "password" && isNetrc(s[max(0, p.keyStart-lookahead):p.keyStart]):
+		p.link, p.value = tight, next
+	case strings.HasPrefix(p.key, "--"), strings.EqualFold(p.key, "password") && at(s, next) == '\'':
 		p.link, p.value = loose, next
 	case among(s[next:typeEnd], "string") && hasAt(s, typeEnd, " = "):
 		p.link, p.value, p.assigns = spaced, typeEnd+len(" = "), true
 	case hasAt(s, next, "| "), hasAt(s, next, "-> "), hasAt(s, next, "- "):
 		p.link, p.value = hinted, skipSpace(s, next+2, blank)
 	default:
-		p.link, p.value = hinted, next
+		p.link, p.value = hinted, skipAside(s, next)
 	}
+}
+
+// isNetrc reports whether s ends like "machine host login user ".
+func isNetrc(s string) bool {
+	if !strings.Contains(s, "machine ") {
+		return false
+	}
+	words := strings.Fields(s)
+	n := len(words)
+	return n >= 4 && strings.HasSuffix(words[n-4], "machine") && words[n-2] == "login"
+}
+
+// skipAside skips the middle of "the password for the admin account is v".
+func skipAside(s string, i int) int {
+	if hasAt(s, i, "for ") || hasAt(s, i, "of ") || hasAt(s, i, "to ") {
+		aside := s[i:lineEnd(clip(s, i+64), i)]
+		for _, link := range [...]string{" is ", ": "} {
+			if n := strings.Index(aside, link); n >= 0 {
+				return i + n + len(link)
+			}
+		}
+	}
+	return i
+}
+
+// readArgument reads f("key", "v"), whose second argument is at s[v]. Unless f
+// is known to set something, that may as well be another key.
+func (p *pair) readArgument(s string, v int) {
+	open := spanBack(s, p.keyStart-1, 1, blank) - 1
+	if at(s, open) != '(' || skipQuote(s, v) == v {
+		return
+	}
+	p.link, p.value = hinted, v
+	if among(s[spanBack(s, open, 16, letter):open], "define set setenv putenv setProperty setHeader") {
+		p.link = spaced
+	}
+}
+
+// elementText returns where the value starts if the key, closed at s[i], names an
+// XML element, or else i. The forms are <key a="b">v, <e name="key">v,
+// <name>key</name><value>v and a property list's <key>key</key><string>v.
+func (p *pair) elementText(s string, i int) int {
+	isTag := oneOf(s, p.keyStart-1, "<:") && !p.quotedKey
+	switch {
+	case at(s, i) == '>' && (isTag || p.quotedKey && (hasAt(s, p.keyStart-len(`name="`), "name=") || hasAt(s, p.keyStart-len(`key="`), "key="))):
+		return i + 1
+	case isTag && at(s, i) == ' ' && at(s, spanUpTo(s, i+1, 32, dotted)) == '=':
+		if n := strings.IndexAny(clip(s[i:], 2*lookahead), "<>"); n > 0 && s[i+n] == '>' && s[i+n-1] != '/' {
+			return i + n + 1
+		}
+	case hasFoldAt(s, i, "</key>"), hasFoldAt(s, i, "</name>"):
+		next := skipSpace(s, span(s, i+len("</"), letter)+1, space)
+		if hasFoldAt(s, next, "<value>") || hasAt(s, next, "<string>") {
+			return span(s, next+1, letter) + 1
+		}
+	}
+	return i
 }
 
 // skipEmphasis skips the end of Markdown's **bold**.

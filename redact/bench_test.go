@@ -131,7 +131,8 @@ func BenchmarkHostile(b *testing.B) {
 	r := mustNew(b, nil)
 	for _, unit := range []string{
 		"sk-", "token", "token=", "token=a(", `token="`, `token=")`, "token:[", "<token>", "cookie: a=b; ", "Bearer ", "Basic ",
-		"-eyJ", "a://a:", "a@", "a:a@a:11", "a@a.", "4111 ", "4", "DE89", "?key=", "amz-code=", "curl -u ", "-----BEGIN PRIVATE" + " KEY-----",
+		"-eyJ", "a://a:", "a@", "a:a@a:11", "a@a.", "4111 ", "4", "DE89", "?key=", "amz-code=", "curl -u ", "mysql -p'", "token: |\n ", "token:\n- ", `token="""`, "<token><![CDATA[", "cookie={'", "auth=(",
+		"-----BEGIN PRIVATE" + " KEY-----",
 		"%25", `\`, `\/`, `\u005c`, "[", `{"a":`, `"data":"`, "data:;base64,", ",/9j/", "[REDACTED:", "[MEDIA:", "hooks.slack.com/",
 	} {
 		for _, size := range []int{100_000, 1_000_000} {

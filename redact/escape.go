@@ -18,10 +18,13 @@ const maxEscapes = 4
 // maxSlashes is the number of backslashes before a quote in four layers of JSON.
 const maxSlashes = 15
 
+const htmlQuote = "&quot;"
+
 func escapeAnchors() []anchor {
 	return []anchor{
 		wide((*scanner).escapedLine, "%", "0234567", digits+"abcdefABCDEF"),
 		oneOfEach((*scanner).escapedLine, `\`, "u", "0", "0", "0234567"),
+		exact(htmlQuote, (*scanner).escapedLine),
 		exact(`\/`, (*scanner).escapedLine),
 		exact(`\\\\\`, (*scanner).deepEscape),
 	}
@@ -62,7 +65,7 @@ func (sc *scanner) unescaped(s string, start, end int, unescape unescaper, scan 
 	mark, base := len(sc.edits), len(sc.scratch)
 	buf, from := sc.scratch, start
 	for i := start; i < end; i++ {
-		if c := s[i]; c != '\\' && c != '%' {
+		if c := s[i]; c != '\\' && c != '%' && c != '&' {
 			continue
 		}
 		if r, n := unescape(s, i); n > 0 {
@@ -100,7 +103,7 @@ func (sc *scanner) unescaped(s string, start, end int, unescape unescaper, scan 
 	return edits
 }
 
-// hidingEscape unescapes printable ASCII and white space written as %XX or,
+// hidingEscape unescapes printable ASCII and white space written as %XX, &quot; or,
 // behind any number of backslashes, as \u00XX or \/.
 func hidingEscape(s string, i int) (rune, int) {
 	var r rune
@@ -108,6 +111,8 @@ func hidingEscape(s string, i int) (rune, int) {
 	switch p := slashesEnd(s, i); {
 	case s[i] == '%':
 		r, end = parseHex(s, i+1, 2), i+3
+	case hasAt(s, i, htmlQuote):
+		r, end = '"', i+len(htmlQuote)
 	case p > i && at(s, p) == 'u':
 		r, end = parseHex(s, p+1, 4), p+5
 	case p > i && at(s, p) == '/':

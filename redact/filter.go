@@ -160,7 +160,7 @@ func filterWithKeys(keys [][]rune) func() *filter {
 
 func allAnchors() []anchor {
 	return slices.Concat(
-		shapeAnchors(), credentialAnchors(), urlAnchors(), keyAnchors(), personalAnchors(),
+		shapeAnchors(), credentialAnchors(), urlAnchors(), commandAnchors(), keyAnchors(), personalAnchors(),
 		mediaAnchors(), escapeAnchors(), markerAnchors(),
 	)
 }

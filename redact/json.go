@@ -1,6 +1,9 @@
 package redact
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+)
 
 // maxDepth is the nesting that encoding/json reads. It bounds the recursion
 // here: in a document that needs parsing, what lies deeper is masked whole.
@@ -66,6 +69,7 @@ func (sc *scanner) jsonValue(s string, i int, pl place) int {
 func (sc *scanner) jsonArray(s string, i int, pl place) int {
 	pl.depth++
 	rule, afterFlag := "", false
+	var args argv
 	i, more := firstItem(s, i, ']')
 	for first := true; more; first = false {
 		start := i
@@ -75,6 +79,7 @@ func (sc *scanner) jsonArray(s string, i int, pl place) int {
 			i, rule = sc.maskJSON(s, start, rule), ""
 		} else {
 			sc.jsonText(s, start+1, i-1)
+			args.next(sc, s, start+1, i-1)
 			rule, afterFlag = "", strings.HasPrefix(item, "--")
 			if (first || afterFlag) && span(item, 0, base64URL) == len(item) {
 				rule = sc.keyRule(item)
@@ -116,7 +121,9 @@ const (
 
 func (sc *scanner) jsonObject(s string, i int, pl place) int {
 	var m mediaFields
-	valueRule := "" // set by a member such as "name": "password"
+	valueRule := ""  // set by a member such as "name": "password"
+	hasUser := false // which makes "pass" a password
+	valueAt := -1    // of a member "value" that came before it
 	i, more := firstItem(s, i, '}')
 	for ; more; i, more = nextItem(s, i, '}') {
 		keyEnd := jsonStringEnd(s, i)
@@ -137,8 +144,8 @@ func (sc *scanner) jsonObject(s string, i int, pl place) int {
 			rule = pl.schema
 		case pl.schema != "" && key != "properties":
 			inner.schema = pl.schema
-		case valueRule != "" && strings.EqualFold(key, "value"):
-			rule = valueRule
+		case strings.EqualFold(key, "value"), key == "ParameterValue":
+			rule, valueAt = cmp.Or(valueRule, rule), i
 		}
 		if rule != "" {
 			i = sc.maskJSON(s, i, rule)
@@ -155,10 +162,14 @@ func (sc *scanner) jsonObject(s string, i int, pl place) int {
 		}
 		value := s[start : i-1]
 		m.note(key, value)
-		if strings.EqualFold(key, "name") || strings.EqualFold(key, "key") {
-			valueRule = sc.jsonKeyRule(value)
+		hasUser = hasUser || key == "user" || key == "username"
+		if strings.EqualFold(key, "name") || strings.EqualFold(key, "key") || key == "ParameterKey" {
+			if valueRule = sc.jsonKeyRule(value); valueRule != "" && valueAt >= 0 {
+				sc.maskJSON(s, valueAt, valueRule)
+				valueAt = -1
+			}
 		}
-		if hint := hintRule(key); hint != "" && !sc.off && !sc.allow[key] && isEvident(hint, value) {
+		if hint := sc.hintRule(key); hint != "" && !sc.off && !sc.allow[key] && (isEvident(hint, value) || key == "pass" && hasUser) {
 			sc.maskJSON(s, start-1, hint)
 		} else if m.key == "" && mayBePayload(value) && among(key, payloadKeys) {
 			m.key, m.start, m.end = key, start, i-1

@@ -47,16 +47,16 @@ func (sc *scanner) isBareSecret(s string, start, end int, p *pair) bool {
 		return span(v, 0, digit|dash) == len(v)
 	case p.link == announced:
 		return !among(v, "token tokens header scheme auth authentication") && !strings.Contains(v, "(")
+	case p.link <= loose && (v[0] == '-' || at(v, span(v, 0, dotted)) == '=' && !strings.HasSuffix(v, "=")):
+		return false // the next flag or field
 	case p.link == hinted:
-		return isEvident(p.rule, v) && !isExpression(v, false) && !sc.isVariable(s, start, end, p) && v[0] != '-'
+		return isEvident(p.rule, v) && !isExpression(v, false) && !sc.isVariable(s, start, end, p)
 	case isPath(v) && (!p.chosen() || p.link != tight || strings.EqualFold(p.key, "pwd")):
 		return false
 	case isExpression(v, p.link == tight && (p.chosen() || !strings.Contains(v, "(")) && (isGenerated(v) || !oneOf(s, end, ",)"))):
 		return false
 	case span(v, 0, digit|dot) == len(v):
 		return len(v) >= 8 || p.chosen() && p.link != loose || len(v) >= 4 && (p.chosen() || p.link == tight || p.quotedKey)
-	case p.link == loose && (v[0] == '-' || at(v, span(v, 0, dotted)) == '=' && !strings.HasSuffix(v, "=")):
-		return false // the next flag or field
 	case sc.isVariable(s, start, end, p):
 		return false
 	case p.link == tight:
@@ -148,6 +148,9 @@ func isExpression(v string, strict bool) bool {
 		}
 	}
 	hasDigit, selects := classesIn(name)&digit != 0, strings.Contains(name, ".")
+	if closer := strings.IndexByte(v, ')'); at(v, end) == '(' && closer > 0 && is(v, closer+1, alnum) {
+		return false // no call runs on into a name
+	}
 	if oneOf(v, end, "([{<") || hasAt(v, end, "::") || hasAt(v, end, "->") || hasAt(v, end, "?.") {
 		return selects || !hasDigit || !strict && (!isMixed(name) || oneOf(v, len(v)-1, ")}"))
 	}

@@ -25,14 +25,14 @@ const (
 var keySuffixes = [...]struct{ rule, suffixes string }{
 	{rulePassword, "password passwords passwd passwort passphrase passcode passwordhash passwordconfirmation " +
 		"passwordconfirm ^pwd dbpass smtppass mailpass userpass adminpass rootpass redispass mysqlpass ^pgpass " +
-		"ftppass proxypass sshpass storepass keypass databasepass authpass"},
+		"ftppass proxypass sshpass storepass keypass databasepass authpass requirepass masterauth defaultpass mongopass sqlpass postgrespass"},
 	{ruleSecret, "secret secrets secretkey secretkeybase secretstring secretvalue privatekey privkey signingkey " +
-		"encryptionkey masterkey hmackey clientkeydata credential credentials"},
+		"encryptionkey masterkey hmackey clientkeydata presharedkey ^psk credential credentials"},
 	{ruleToken, "token accesstokens refreshtokens apitokens authtokens ^jwt"},
 	{ruleAPIKey, "apikey apikeys accesskey accountkey subscriptionkey licensekey licencekey authkey appkey " +
 		"applicationkey adminkey servicerolekey functionskey consumerkey writekey openaikey anthropickey"},
 	{ruleAuthorization, "authorization authorisation authorizationheader authheader basicauth"},
-	{ruleCookie, "cookie cookies"},
+	{ruleCookie, "cookie cookies jsessionid phpsessid"},
 	{ruleCardCode, "^cvv ^cvc"},
 	{ruleSSN, "^ssn"},
 	{"", "^pagetoken nextpagetoken ^nexttoken ^prevtoken ^previoustoken continuationtoken paginationtoken " +
@@ -43,7 +43,7 @@ var keySuffixes = [...]struct{ rule, suffixes string }{
 }
 
 // keyStems holds a part of every sensitive suffix.
-const keyStems = "pass pwd secret token key auth cookie credential jwt cvv cvc ssn"
+const keyStems = "pass pwd secret token key auth cookie credential jwt cvv cvc ssn psk jsess phpse _pw"
 
 // A suffixNode is a node in the trie of reversed suffixes.
 type suffixNode struct {
@@ -114,18 +114,29 @@ func (r *Redactor) suffixRule(s string, inText bool) (rule string) {
 	return rule
 }
 
+// qualifiers say which of several secrets a key holds, as in API_KEY_PROD.
+const qualifiers = "prod production staging stage dev development test live sandbox local old new backup primary secondary b64 base64"
+
 // hintRule returns the rule for a key that ends s and is sensitive only if its
 // value is evidently a credential: "pass", "auth", and the likes of STRIPE_KEY.
-func hintRule(s string) string {
-	start := len(s) - len("pass")
+func (r *Redactor) hintRule(s string) string {
+	start := spanBack(s, len(s), 16, letter)
+	start = min(len(s), pastEscape(s, start))
+	last, joined := s[start:], oneOf(s, start-1, "_-")
 	switch {
-	case start < 0:
-	case s[start:] == "_KEY" && !strings.HasSuffix(s, "PUBLIC_KEY"):
-		return ruleAPIKey
-	case s[start:] == "pass" && startsWord(s, start), s[start:] == "PASS" && at(s, start-1) == '_':
+	case last == "pass", last == "PASS" && joined, joined && (last == "pw" || last == "PW"):
 		return rulePassword
-	case s[start:] == "auth" && startsWord(s, start):
+	case last == "auth":
 		return ruleAuthorization
+	case !joined:
+	case last == "KEY" && !strings.HasSuffix(s, "PUBLIC_KEY"):
+		return ruleAPIKey
+	case last == "PAT":
+		return ruleToken
+	default:
+		if rule := r.suffixRule(s[:start], false); rule != "" && among(last, qualifiers) {
+			return rule
+		}
 	}
 	return ""
 }
@@ -161,12 +172,11 @@ func hasKeySuffix(s string, key []rune) bool {
 }
 
 func keyAnchors() (anchors []anchor) {
+	check := func(sc *scanner, s string, i int) int { return sc.assignment(s, spanUpTo(s, i, 32, base64URL)) }
 	for stem := range strings.SplitSeq(keyStems, " ") {
-		anchors = append(anchors, anyCase(stem, func(sc *scanner, s string, i int) int {
-			return sc.assignment(s, spanUpTo(s, i, 32, base64URL))
-		}))
+		anchors = append(anchors, anyCase(stem, check))
 	}
-	return anchors
+	return append(anchors, exact("_PAT", check))
 }
 
 // customKeyAnchors anchors each key at its last character and the two bytes

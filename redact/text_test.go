@@ -85,6 +85,44 @@ var maskedCases = []string{
 	`curl -H "Cookie: «a=1; sid=<h16>»" https://x.invalid`,
 	`curl -s -u ann:«swordfish» https://x.invalid`,
 
+	// Command lines.
+	`mysql -u root -p«123456» shop`,
+	`sh -c "/usr/bin/mysqldump -uroot -p'«sword fish»' shop"`,
+	`sshpass -p «swordfish» ssh -p 22 db mysql -p«hunter2»`,
+	"docker login -u bob \\\n  -p «swordfish» registry.invalid\nmkdir -p a",
+	`redis-cli -h db -a «swordfish» ping | grep -a PONG`,
+	`sqlcmd -S db -U sa -P "«S3cr3t!»"`,
+	`curl -uann:«swordfish» --proxy-user=bob:«hunter2» -b '«a=1; sid=<h16>»' https://x.invalid`,
+	`curl https://x.invalid -su «<h32>»:`,
+	`["mysql","-u","root","-p«swordfish»"]`,
+	`{"argv": ["curl", "-u", "bob:«swordfish»", "-o", "a:b"]}`,
+	`CREATE USER bob IDENTIFIED BY '«swordfish»'; alter user 'a'@'%' identified with plugin_x by '«it''s»';`,
+	`create user bob with password '«swordfish»';`,
+
+	// Settings files and code.
+	"machine x.invalid login bob password «swordfish»",
+	"requirepass «hunter2»",
+	"RABBITMQ_DEFAULT_PASS=«guest»\nDB_PW=«hunter2»\nGITHUB_PAT=«<h20>»\nSECRET_KEY=«a(b*c)d&i=j+k»",
+	`API_KEY_PROD=«<h20>» {"db_password_staging": "«hunter2»"}`,
+	`{"api_key_prod": "«<h20>»"}`,
+	`psk="«swordfish»" https://x.invalid/a;jsessionid=«<h32>»`,
+	`Server=db;Password=«my pass word»;Encrypt=true`,
+	`C(api_key=SecretStr('«abcdef»'), token=u'«abcdef»', auth=('bob', '«swordfish»'), cookies=«{'sid': 'abc'}»)`,
+	`req.SetBasicAuth(user, "«swordfish»")`,
+	`define( 'DB_PASSWORD', '«swordfish»' );`,
+	`{user: 'bob', pass: '«swordfish»'}`,
+	`{"user": "bob", "pass": "«swordfish»"}`,
+	`[{"value": "«a»", "name": "DB_PASSWORD"}, {"ParameterKey": "DBPassword", "ParameterValue": "«b»"}]`,
+	`<Password><![CDATA[«a<b»]]></Password><wsse:Password Type="http://x#Text">«swordfish»</wsse:Password>`,
+	`<property name="password">«swordfish»</property>`,
+	"<name>db.password</name>\n<value>«swordfish»</value>\n<key>APIKey</key>\n<string>«abcdef»</string>",
+	"password = \"\"\"«\nswordfish\n»\"\"\"",
+	"api_keys:\n  - «<h20>»\n  - \"«<h20>»\"\nx: 1",
+	"a:\n  private_key: |-\n    «first\n\n    second»\n  x: 1",
+	"password: &db «hunter2»\nsecret: !!str «hunter2»",
+	`<code>{&quot;password&quot;:&quot;«swordfish»&quot;}</code>`,
+	`The password for the admin account is «hunter2».`,
+
 	// JSON in text, and broken JSON.
 	`failed: {"password": "«a b»", "n": 1}`,
 	`failed: {'password': '«a b»', 'n': 1}`,
@@ -143,10 +181,17 @@ func TestTextMasks(t *testing.T) {
 	for _, c := range maskedCases {
 		in, want := split(c)
 		assert.Equal(t, want, anyMarker.ReplaceAllString(r.Text(in), "■"))
+		assert.Equal(t, marshal([]string{want}), anyMarker.ReplaceAllString(r.JSON(marshal([]string{in})), "■"))
 	}
 }
 
 var cleanCases = []string{
+	"Run `mysql -u root -p` or 'mysql -p', then mysql -p shop -P 3306. Use login with the -p flag.",
+	"mkdir -p /var/lib/mysql -p a && docker run --name mongo -p 27017:27017 x; curl -b jar.txt -u ann x | sort -u a:b",
+	`mysql -p$PASSWORD; curl -u "$USER:$TOKEN"; the row identified by 'id'`,
+	"TOKEN_URL=https://x.invalid/oauth2/token PASSWORD_FILE=/run/secrets/db1 API_KEY_ID=a8f3k2m9x7q1w5e4 password_test=failed",
+	`<string name="password">Your password</string> <password type="a"/> <name>token</name><type>x</type>`,
+	"Secrets:\n- keep them safe\nThe password for this account is too short.",
 	"",
 	"task-notification risk-adjusted-return-on-capital sk-learn-compatible-estimators-2",
 	"task-3f2b8c1e-9d4a-4b7e-8c21-5a6f0e9d7b13 disk-0a1b2c3d4e5f67890",

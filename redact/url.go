@@ -9,8 +9,6 @@ func urlAnchors() []anchor {
 	anchors := []anchor{
 		exact("://", (*scanner).userinfo),
 		exact(":thin:", (*scanner).oracleDSN),
-		exact(" -u ", (*scanner).curlUser),
-		exact("--user ", (*scanner).curlUser),
 		webhook("hooks.slack.com/", "slack_webhook"),
 		webhook("discord.com/api/webhooks/", "discord_webhook"),
 		webhook("webhook.office.com/webhookb2/", "teams_webhook"),
@@ -108,23 +106,6 @@ func (sc *scanner) oracleDSN(s string, i int) int {
 	if n := strings.LastIndexByte(s[slash:tokenEnd(s, slash, lookahead)], '@'); n > 0 {
 		sc.password(s, slash+1, slash+n)
 		sc.done.url = slash + n + 1
-	}
-	return 0
-}
-
-// curlUser finds the password in curl -u user:password.
-func (sc *scanner) curlUser(s string, i int) int {
-	flag := " -u "
-	if s[i] == '-' {
-		flag = "--user "
-	}
-	if !hasAt(s, i, flag) || !strings.Contains(s[max(0, i-512):i], "curl ") {
-		return 0
-	}
-	start := skipQuote(s, i+len(flag))
-	end := tokenEnd(s, start, maxUserinfo)
-	if n := strings.IndexByte(s[start:end], ':'); n > 0 && s[start] != '[' {
-		sc.password(s, start+n+1, end)
 	}
 	return 0
 }

@@ -8,12 +8,13 @@ func (sc *scanner) value(s string, p *pair) int {
 	if end := sc.markerEnd(s, i); end > i {
 		return end
 	}
-	if p.link == element {
-		end := i + max(0, strings.IndexByte(clip(s[i:], maxUserinfo), '<'))
-		if !hasAt(s, end, "</") || isPlaceholder(s[i:end]) || strings.TrimSpace(s[i:end]) == "" {
-			return 0
-		}
-		return sc.mask(s, i, end, p.rule, named)
+	switch header := spanUpTo(s, i+1, 1, dash); {
+	case p.link == element:
+		return sc.elementValue(s, i, p)
+	case p.link == spaced && oneOf(s, i, "|>") && endsLine(s, header):
+		return sc.blockValue(s, header, p)
+	case p.link == hinted && hasAt(s, i, "- "):
+		return sc.listValue(s, i, p)
 	}
 
 	i = skipValuePrefix(s, i, p)
@@ -33,15 +34,65 @@ func (sc *scanner) value(s string, p *pair) int {
 	}
 }
 
-// skipValuePrefix skips what may stand before a value: a type annotation, the
-// header of a YAML block, a conversion, or the bracket of a list.
+func (sc *scanner) elementValue(s string, i int, p *pair) int {
+	closer := "<"
+	if start := skipSpace(s, i, space); hasAt(s, start, "<![CDATA[") {
+		i, closer = start+len("<![CDATA["), "]]>"
+	}
+	end := i + max(0, strings.Index(clip(s[i:], maxUserinfo), closer))
+	v := strings.TrimSpace(s[i:end])
+	isLabel := p.quotedKey && sc.suffixRule(v, true) != "" // <string name="password">Password</string>
+	if closer == "<" && !hasAt(s, end, "</") || isPlaceholder(v) || isLabel {
+		return 0
+	}
+	return sc.mask(s, i, end, p.rule, named)
+}
+
+// blockValue masks the lines of the YAML block whose header ends at s[i].
+func (sc *scanner) blockValue(s string, i int, p *pair) int {
+	start := skipSpace(s, i, space)
+	indent := start - spanBack(s, start, start, blank)
+	end := lineEnd(s, start)
+	if indent == 0 || isPlaceholder(s[start:end]) {
+		return 0
+	}
+	for {
+		next := skipSpace(s, end, space)
+		if next == len(s) || next-spanBack(s, next, indent, blank) < indent {
+			return sc.mask(s, start, end, p.rule, named)
+		}
+		end = lineEnd(s, next)
+	}
+}
+
+// listValue masks the items of the YAML list at s[i], for as long as they look like credentials.
+func (sc *scanner) listValue(s string, i int, p *pair) (done int) {
+	for ; hasAt(s, i, "- "); i = skipSpace(s, skipQuote(s, done), space) {
+		var end int
+		if i += len("- "); skipQuote(s, i) > i {
+			end = sc.quotedValue(s, i, p)
+		} else {
+			end = sc.bareValue(s, i, p)
+		}
+		if end == 0 {
+			break
+		}
+		done = end
+	}
+	return done
+}
+
+// skipValuePrefix skips what may stand before a value: a type annotation, a YAML
+// anchor or tag, a conversion, or the bracket of a list.
 func skipValuePrefix(s string, i int, p *pair) int {
 	name := spanUpTo(s, i, 16, letter)
 	switch {
 	case name > i && p.link == spaced && hasAt(s, name, " = ") && skipQuote(s, name+3) > name+3:
 		return name + len(" = ")
-	case name == i+1 && oneOf(s, i, "br") && skipQuote(s, name) > name && is(s, skipQuote(s, name), alnum):
+	case name == i+1 && oneOf(s, i, "bru") && skipQuote(s, name) > name && is(s, skipQuote(s, name), alnum):
 		return name
+	case at(s, name) == '(' && skipQuote(s, name+1) > name+1 && among(s[i:name], "SecretStr SecretBytes Secret Some String"):
+		return name + 1
 	case hasAt(s, i, `[]byte("`):
 		return i + len("[]byte(")
 	case p.quotedKey && hasAt(s, i, `[]string{"`):
@@ -50,8 +101,10 @@ func skipValuePrefix(s string, i int, p *pair) int {
 		if next := skipSpace(s, i+1, space); skipQuote(s, next) > next || p.link == tight {
 			return next
 		}
-	case oneOf(s, i, "|>") && endsLine(s, spanUpTo(s, i+1, 1, dash)):
-		return skipSpace(s, spanUpTo(s, i+1, 1, dash), space)
+	case p.link == spaced && !p.assigns && (at(s, i) == '&' || hasAt(s, i, "!!")):
+		if end := spanUpTo(s, i+2, 32, base64URL); at(s, end) == ' ' && is(s, end+1, alnum|quote) {
+			return end + 1
+		}
 	}
 	return i
 }
@@ -62,6 +115,9 @@ func (sc *scanner) quotedValue(s string, i int, p *pair) int {
 	start := skipQuote(s, i)
 	if triple := s[start-1 : min(len(s), start+2)]; triple == `"""` || triple == "'''" {
 		start += 2
+		if n := strings.Index(clip(s[start:], maxUserinfo), triple); n > 0 && p.link >= spaced && endsLine(s, start) {
+			return sc.mask(s, start, start+n, p.rule, named)
+		}
 	}
 	mark, slashes := s[start-1], slashesEnd(s, i)-i
 	end, closed := stringEnd(clip(s, start+lookahead), start, mark, slashes)
@@ -94,7 +150,9 @@ func stringEnd(s string, i int, mark byte, slashes int) (end int, closed bool) {
 			if run < slashes {
 				return i - run, false
 			}
-			if run%(2*slashes+2) == slashes {
+			if hasAt(s, i, "''") && is(s, i-1, alnum) && is(s, i+2, alnum) { // YAML's and SQL's escape
+				i++
+			} else if run%(2*slashes+2) == slashes {
 				return i - slashes, true
 			}
 		}
@@ -124,11 +182,20 @@ func (sc *scanner) bareValue(s string, i int, p *pair) int {
 		return sc.mask(s, i, cookiesEnd(s, i), p.rule, named)
 	}
 
-	end := bareEnd(clip(s, i+lookahead), i)
+	if p.rule == ruleCookie && p.link >= spaced && at(s, i) == '{' && skipQuote(s, i+1) > i+1 { // a dict
+		if n := strings.IndexByte(clip(s[i:], maxUserinfo), '}'); n > 0 {
+			return sc.maskBare(s, i, i+n+1, p)
+		}
+	}
+
+	end := p.bareEnd(clip(s, i+lookahead), i)
 	if !sc.isBareSecret(s, i, end, p) {
 		return 0
 	}
-	end = bareEnd(s, i)
+	return sc.maskBare(s, i, p.bareEnd(s, i), p)
+}
+
+func (sc *scanner) maskBare(s string, i, end int, p *pair) int {
 	// Quotes keep embedded JSON valid, and keep the next word from taking the
 	// place of a dropped value.
 	quoted := p.quotedKey && strings.Contains(s[p.keyStart:i], `":`) && !strings.Contains(s[p.keyStart:i], `\`) ||
@@ -153,7 +220,15 @@ func cookiesEnd(s string, i int) int {
 
 // bareEnd returns the end of the unquoted value at s[i]. Punctuation ends it
 // only where something else clearly starts, for passwords are full of it.
-func bareEnd(s string, i int) int {
+func (p *pair) bareEnd(s string, i int) int {
+	if p.link == tight && at(s, p.keyStart-1) == ';' { // a connection string, whose values may have spaces
+		field := s[i:spanUpTo(s, i, 64, graphic|blank)]
+		if v, _, ok := strings.Cut(field, ";"); ok && strings.Contains(v, " ") && !strings.ContainsAny(v, `=\`) {
+			return i + len(v)
+		}
+	}
+	// A line of an environment file is no query string.
+	isVariable := p.link == tight && startsLine(s, p.keyStart) && classesIn(p.key)&lower == 0
 	start, depth := i, 0
 scan:
 	for ; !endsToken(s, i) || i > start && at(s, i) == '\'' && is(s, i+1, alnum); i++ {
@@ -169,7 +244,7 @@ scan:
 			if at(s, name) == ' ' && s[i] == ';' { // "User Id=" in a connection string
 				name = spanUpTo(s, name+1, 32, word)
 			}
-			if name > i+1 && oneOf(s, name, "=:") || hasAt(s, i, "&amp;") {
+			if name > i+1 && oneOf(s, name, "=:") && (s[i] != '&' || !isVariable) || hasAt(s, i, "&amp;") {
 				break scan
 			}
 		case '<':
