@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/mcpd-go/mcpd/internal/lenient"
 )
 
@@ -52,24 +54,15 @@ func (a Attrs) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON implements [json.Unmarshaler].
 func (a *Attrs) UnmarshalJSON(data []byte) error {
 	*a = nil
-	dec := json.NewDecoder(bytes.NewReader(data))
-	first, err := dec.Token()
-	if err != nil || first == nil {
+	var compact RawJSON
+	if err := compact.UnmarshalJSON(data); err != nil || compact == "null" {
 		return err
 	}
-	if first != json.Delim('{') {
+	if compact[0] != '{' {
 		return fmt.Errorf("mcpd: %w attributes: want a JSON object", ErrInvalid)
 	}
-	for dec.More() {
-		key, err := dec.Token()
-		if err != nil {
-			return err
-		}
-		var raw RawJSON
-		if err := dec.Decode(&raw); err != nil {
-			return err
-		}
-		*a = append(*a, Attr{fmt.Sprint(key), raw.value()})
+	for key, value := range gjson.Parse(string(compact)).ForEach {
+		*a = append(*a, Attr{key.Str, RawJSON(value.Raw).value()})
 	}
 	return nil
 }

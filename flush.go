@@ -40,6 +40,10 @@ func (r *Recorder) Ingest(ctx context.Context, b Batch) error {
 	return nil
 }
 
+// KeepsPayloads reports whether [Options.NoPayloads] is off. Ingest and Submit
+// drop payloads, but only their caller knows which attributes hold the same.
+func (r *Recorder) KeepsPayloads() bool { return r != nil && !r.opts.NoPayloads }
+
 // keep queues j for each sink that has room, so that a dead sink does not cost
 // the others anything, and waits for them.
 func (r *Recorder) keep(ctx context.Context, j job) error {

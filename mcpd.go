@@ -54,7 +54,8 @@ type Options struct {
 
 	// Redact adjusts redaction, which is on by default.
 	Redact *redact.Options
-	// NoPayloads records no inputs, outputs or tool definitions at all.
+	// NoPayloads records no inputs, outputs or tool definitions at all. Package
+	// receiver then also drops the attributes that could hold them.
 	NoPayloads bool
 	// UserIDKey, if set, replaces user ids by [HashUserID].
 	UserIDKey []byte

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+	"github.com/tidwall/pretty"
 
 	"github.com/mcpd-go/mcpd/internal/lenient"
 )
@@ -29,6 +30,10 @@ func (j RawJSON) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON implements [json.Unmarshaler]. It drops insignificant space.
 func (j *RawJSON) UnmarshalJSON(data []byte) error {
+	if RawJSON(data).valid() { // several times faster than Compact
+		*j = RawJSON(pretty.Ugly(data))
+		return nil
+	}
 	var buf bytes.Buffer
 	err := json.Compact(&buf, data)
 	*j = RawJSON(buf.String())

@@ -1,13 +1,17 @@
 package exporter
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"sync"
 
+	"github.com/tidwall/pretty"
+
 	"github.com/mcpd-go/mcpd"
 	"github.com/mcpd-go/mcpd/internal/lenient"
+	"github.com/mcpd-go/mcpd/internal/vocab"
 )
 
 // lineSize is about how long a line gets, unless one record is longer.
@@ -22,11 +26,44 @@ type jsonLines struct{ lineWriter }
 
 func (s *jsonLines) Write(ctx context.Context, b mcpd.Batch) error {
 	for chunk := range chunks(b, lineSize) {
-		if err := s.writeLine(ctx, lenient.Marshal(chunk)); err != nil {
+		if err := s.writeLine(ctx, encodeLine(chunk)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// encodeLine returns the JSON of b. It writes conversations itself, since they are
+// most of the bytes and encoding/json would read each of them over again.
+func encodeLine(b mcpd.Batch) []byte {
+	if len(b.Spans) == 0 {
+		return lenient.Marshal(b)
+	}
+	line := append(make([]byte, 0, b.Size()*5/4), `{"spans":[`...)
+	for _, s := range b.Spans {
+		input, output := s.Input.Messages, s.Output.Messages
+		s.Input.Messages, s.Output.Messages = nil, nil
+		line = append(line, bytes.TrimSuffix(lenient.Marshal(&s), []byte("}"))...)
+		line = append(appendMessages(appendMessages(line, `,"input":`, input), `,"output":`, output), "},"...)
+	}
+	line[len(line)-1] = ']'
+	if b.Spans = nil; b.Len() == 0 {
+		return append(line, '}')
+	}
+	return append(append(line, ','), lenient.Marshal(b)[len("{"):]...)
+}
+
+func appendMessages(line []byte, key string, messages []mcpd.Message) []byte {
+	if len(messages) == 0 {
+		return line
+	}
+	start := len(line)
+	line = vocab.AppendMessages(append(line, key...), messages, "")
+	// Arguments and results keep their layout, and a string holds no line break.
+	if encoded := line[start:]; bytes.IndexByte(encoded, '\n') >= 0 || bytes.IndexByte(encoded, '\r') >= 0 {
+		return append(line[:start], pretty.Ugly(encoded)...)
+	}
+	return line
 }
 
 // OTLPLines returns a sink that writes to w one OTLP request a line, in JSON, as

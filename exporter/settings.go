@@ -52,12 +52,12 @@ func newDestination(o *OTLPOptions, r route) (d destination, err error) {
 		return d, err
 	}
 	switch protocol, name := env.get("PROTOCOL"); {
-	case protocol == "http/json":
+	case strings.EqualFold(protocol, "http/json"):
 		d.asJSON = true
-	case protocol != "" && protocol != "http/protobuf" && o.Endpoint == "":
+	case protocol != "" && !strings.EqualFold(protocol, "http/protobuf") && o.Endpoint == "":
 		return d, fmt.Errorf("%s: want http/protobuf or http/json; for gRPC give its exporter to Spans", name)
 	}
-	switch compression, name := env.get("COMPRESSION"); compression {
+	switch compression, name := env.get("COMPRESSION"); strings.ToLower(compression) {
 	case "", "gzip":
 		d.gzip = true
 	case "none":

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -83,6 +84,34 @@ func BenchmarkHandler(b *testing.B) {
 					})
 				}
 				clients.Wait()
+			}
+			b.ReportMetric(float64(b.N*runs*workload.SpansPerRun)/b.Elapsed().Seconds(), "spans/s")
+		})
+	}
+}
+
+// BenchmarkJSONLines writes 8,000 spans of the agent workload, a trace to a line as
+// the command does, and imports them into a sink that keeps nothing.
+func BenchmarkJSONLines(b *testing.B) {
+	const runs = 500
+	batches := slices.Collect(workload.Batches(workload.Options{Runs: runs, Live: 1, BatchSize: workload.SpansPerRun}))
+	var file bytes.Buffer
+	write := func() {
+		file.Reset()
+		for _, batch := range batches {
+			require.NoError(b, exporter.JSONLines(&file).Write(b.Context(), batch))
+		}
+	}
+	read := func() {
+		_, err := receiver.Import(b.Context(), newRecorder(b, mcpd.Options{}, sinkFunc(discard)), bytes.NewReader(file.Bytes()), nil)
+		require.NoError(b, err)
+	}
+	write()
+	for name, run := range map[string]func(){"export": write, "import": read} {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				run()
 			}
 			b.ReportMetric(float64(b.N*runs*workload.SpansPerRun)/b.Elapsed().Seconds(), "spans/s")
 		})

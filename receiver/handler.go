@@ -28,6 +28,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/vocab"
 )
 
 // Options configures [Handler] and [SpanProcessor]. Each zero field means its default.
@@ -128,7 +129,7 @@ func (h *handler) receive(w http.ResponseWriter, r *http.Request, sig *signal, i
 		return result, err
 	}
 	sent := result.batch.Len()
-	err = h.rec.Ingest(r.Context(), result.batch)
+	err = h.rec.Ingest(r.Context(), permitted(h.rec, result.batch))
 	if refused, ok := errors.AsType[*mcpd.RefusedError](err); ok {
 		sent -= len(refused.Refusals)
 		result.reject(len(refused.Refusals), err)
@@ -139,6 +140,14 @@ func (h *handler) receive(w http.ResponseWriter, r *http.Request, sig *signal, i
 		return result, result.cause
 	}
 	return result, nil
+}
+
+// permitted returns b, changed in place to hold no more than rec is meant to keep.
+func permitted(rec *mcpd.Recorder, b mcpd.Batch) mcpd.Batch {
+	if !rec.KeepsPayloads() {
+		vocab.DropContent(&b)
+	}
+	return b
 }
 
 // ingestError says nothing of the sinks, which are no business of the client's.

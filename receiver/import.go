@@ -5,14 +5,12 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 
 	"github.com/klauspost/compress/gzip"
-	"github.com/tidwall/gjson"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -229,61 +227,10 @@ func (im *importer) addRequest(at place, s *signal, body []byte, isJSON bool) {
 func (im *importer) addObject(at place, text []byte) {
 	if s := signalOf(text); s != nil {
 		im.addRequest(at, s, text, true)
-		return
-	}
-	if !json.Valid(text) {
-		im.bad(at, 1, syntaxError(text))
-		return
-	}
-	var o outcome
-	b, object := &o.batch, gjson.ParseBytes(text)
-	left := int64(limitsFor(im.MaxRecordSize).records)
-	known, other := false, false
-	for key, list := range object.ForEach {
-		if left -= list.Get("#").Int(); left < 0 {
-			im.bad(at, 1, errors.New("too many records in one object"))
-			return
-		}
-		switch key.Str {
-		case "spans":
-			decodeEach(&b.Spans, mcpd.SignalSpan, list, &o)
-		case "logs":
-			decodeEach(&b.Logs, mcpd.SignalLog, list, &o)
-		case "metrics":
-			decodeEach(&b.Metrics, mcpd.SignalMetric, list, &o)
-		case "scores":
-			decodeEach(&b.Scores, mcpd.SignalScore, list, &o)
-		case "feedback":
-			decodeEach(&b.Feedback, mcpd.SignalFeedback, list, &o)
-		case "notes":
-			decodeEach(&b.Notes, mcpd.SignalNote, list, &o)
-		default:
-			other = true
-			continue
-		}
-		known = true
-	}
-	if other && !known {
-		im.bad(at, 1, errors.New(`neither an OTLP request nor mcpd's records: want a key such as "resourceSpans" or "spans"`))
-		return
-	}
-	// A store derives a trace's outcome, and gives that note the trace's id.
-	b.Notes = slices.DeleteFunc(b.Notes, func(n mcpd.Note) bool { return !n.TraceID.IsZero() && n.ID == [16]byte(n.TraceID) })
-	im.add(at, len(text), &o)
-}
-
-func decodeEach[T any](dst *[]T, signal mcpd.Signal, list gjson.Result, o *outcome) {
-	if list.Type == gjson.Null {
-		return
-	} else if !list.IsArray() {
-		o.reject(1, fmt.Errorf("the list of each %s is not an array", signal))
-		return
-	}
-	for _, item := range list.ForEach {
-		var record T
-		if o.accept(item, string(signal), func(text string) error { return json.Unmarshal([]byte(text), &record) }) {
-			*dst = append(*dst, record)
-		}
+	} else if o, err := decodeRecords(text, limitsFor(im.MaxRecordSize).records); err != nil {
+		im.bad(at, 1, err)
+	} else {
+		im.add(at, len(text), &o)
 	}
 }
 
@@ -333,7 +280,7 @@ func (im *importer) add(at place, size int, o *outcome) {
 }
 
 func (im *importer) ingest() {
-	err := im.rec.Ingest(im.ctx, im.batch)
+	err := im.rec.Ingest(im.ctx, permitted(im.rec, im.batch))
 	refused, isRefusal := errors.AsType[*mcpd.RefusedError](err)
 	if err != nil && !isRefusal {
 		im.err = err

@@ -171,3 +171,37 @@ func TestImportEmptyCutOrCancelled(t *testing.T) {
 	_, err = receiver.Import(ctx, rec, bytes.NewReader(file), nil)
 	assert.ErrorIs(t, err, context.Canceled)
 }
+
+// JSON lines have an encoder and a decoder of their own, for speed.
+func TestJSONLinesAreTheJSONOfABatch(t *testing.T) {
+	first := newRig(t)
+	first.accept("traces", spans(span(1, 0, nil)))
+	first.accept("logs", request("logs", "test", logRecord("", "hello")))
+	batch := first.trace(traceHex).Records()
+	for i, p := range []mcpd.Payload{
+		{Messages: []mcpd.Message{mcpd.TextMessage("user", "<é\"\\\n\u2028\x01😀>"), {Role: "tool", Name: "n", Parts: []mcpd.Part{
+			{Type: mcpd.PartToolCall, ID: "c", Name: "get", Arguments: "{\r\n\t\"q\": \"a b\"\n}"}, {Type: mcpd.PartToolResult, Response: `"dry"`}, mcpd.BlobPart("a/b", []byte{1}),
+		}}}},
+		{Messages: []mcpd.Message{{Role: "assistant"}}},
+		{JSON: `[{"role":"user","parts":[{"type":"text"}],"more":1}]`}, {JSON: `[{"role":"user"}]`}, {JSON: `[]`}, {JSON: `[null]`}, {JSON: `""`}, {Text: "[x"},
+	} {
+		s := batch.Spans[0]
+		s.SpanID, s.Input, s.Output, s.Attributes = mcpd.SpanID{byte(i + 1)}, p, p, mcpd.Attrs{{Key: "a\"", Value: 1.0}, {Key: "b", Value: mcpd.RawJSON(`{"c":[1]}`)}}
+		batch.Spans = append(batch.Spans, s)
+	}
+	var file bytes.Buffer
+	require.NoError(t, exporter.JSONLines(&file).Write(t.Context(), batch))
+	assert.Equal(t, 1, strings.Count(file.String(), "\n"))
+	assert.JSONEq(t, encode(batch), file.String())
+
+	require.NoError(t, first.rec.Ingest(t.Context(), batch))
+	second := newRig(t)
+	_, err := receiver.Import(t.Context(), second.rec, &file, nil)
+	require.NoError(t, err)
+	assert.JSONEq(t, encode(first.trace(traceHex)), encode(second.trace(traceHex)))
+}
+
+func TestImportRefusesDeepNesting(t *testing.T) {
+	result, bad := importAll(t, `{"spans":[{"input":`+strings.Repeat("[", 1<<22)+strings.Repeat("]", 1<<22)+"}]}\n"+spans(span(1, 0, nil)), 0)
+	assert.Equal(t, []any{1, []string{"line 1: values are nested too deeply"}}, []any{result.Spans, bad})
+}

@@ -90,12 +90,14 @@ func closingQuote(text []byte, i int) int {
 			return len(text)
 		}
 		before := text[i : i+n]
-		if i += n; (len(before)-len(bytes.TrimRight(before, `\`)))%2 == 0 {
+		if i += n; !endsInEscape(before) {
 			return i
 		}
 		i++
 	}
 }
+
+func endsInEscape(text []byte) bool { return (len(text)-len(bytes.TrimRight(text, `\`)))%2 == 1 }
 
 // A layout says which fields of a protobuf message hold messages.
 type layout struct {

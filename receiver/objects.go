@@ -42,6 +42,9 @@ func (im *importer) readObjects() error {
 	return nil
 }
 
+// maxObjectNesting is encoding/json's. The faster decoders recurse without a bound.
+const maxObjectNesting = 10_000
+
 var errCutShort = errors.New("malformed JSON: the object is cut short")
 
 // scan takes a line, or a part of a long one.
@@ -73,6 +76,10 @@ func (s *splitter) scan(chunk []byte) {
 		case len(s.object) > s.MaxRecordSize:
 			s.abandon(s.errTooLarge())
 			s.skipping = true
+		case s.depth > maxObjectNesting:
+			s.next = 0
+			s.abandon(errNesting)
+			s.skipping = true
 		case s.depth == 0:
 			s.addObject(place{line: s.start}, s.object)
 			s.object = s.object[:0]
@@ -85,18 +92,23 @@ func (s *splitter) scan(chunk []byte) {
 
 // advance returns how much of chunk belongs to the object.
 func (s *splitter) advance(chunk []byte) int {
-	for i, c := range chunk {
-		switch {
+	for i := 0; i < len(chunk); i++ {
+		switch c := chunk[i]; {
 		case s.escaped:
 			s.escaped = false
 		case s.quoted:
-			s.quoted, s.escaped = c != '"', c == '\\'
+			rest := chunk[i:]
+			i = closingQuote(chunk, i)
+			s.quoted = i == len(chunk)
+			s.escaped = s.quoted && endsInEscape(rest)
 		case c > ' ':
 			switch s.last = c; c {
 			case '"':
 				s.quoted = true
 			case '{', '[':
-				s.depth++
+				if s.depth++; s.depth > maxObjectNesting {
+					return i + 1
+				}
 			case '}', ']':
 				if s.depth--; s.depth == 0 {
 					return i + 1

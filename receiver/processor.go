@@ -111,7 +111,7 @@ func (p *processor) submit(s sdktrace.ReadOnlySpan, revision int) {
 	if record := &b.Spans[0]; record.Open() {
 		record.Renewed, record.Revision = time.Now(), revision
 	}
-	p.rec.Submit(b)
+	p.rec.Submit(permitted(p.rec, b))
 }
 
 func (p *processor) originOf(r *resource.Resource) (o vocab.Origin, running bool) {

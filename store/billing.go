@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -17,6 +18,8 @@ const (
 type tally struct {
 	billing bool  // there is a billing span
 	reports bool  // one of them reports usage or cost
+	answers int32 // how many calls did not fail
+	answer  *Node // one of those
 	tokens  int64 // their counted tokens
 }
 
@@ -78,9 +81,15 @@ func singleTop(nodes []*Node) bool { return nodes[0].Last() }
 // claims more than was found beneath it.
 func (n *Node) count() (doubt bool) {
 	s, repeats, tokens := n.Span, n.reportsBeneath, n.tokensBeneath
+	n.Model = s.Model
 	if s.Kind.Billing() {
-		beneath := n.beneath[n.class()]
+		beneath := &n.beneath[n.class()]
 		repeats, tokens = beneath.reports, beneath.tokens
+		if inner := beneath.answer; beneath.answers == 1 && repeats && tokens == inner.Own.Usage.Total() && n.outdoes(inner) {
+			n.absorb(inner)
+			n.tokensBeneath -= tokens
+			*beneath, repeats = tally{billing: true}, false
+		}
 		// An open generation is still waiting for its first round trip.
 		if !beneath.billing && (n.roundTrip() || !s.Open()) {
 			n.Own.ModelCalls = 1
@@ -89,7 +98,6 @@ func (n *Node) count() (doubt bool) {
 	if n.family == mcpd.FamilyTool && !n.repeatsTool() {
 		n.Own.ToolCalls = 1
 	}
-	n.Model = s.Model
 	if repeats {
 		return s.Usage != nil && s.Usage.Total() > max(tokens, n.tokensBeneath)
 	}
@@ -128,10 +136,13 @@ func (n *Node) tellParent() {
 	}
 	for class, t := range n.beneath {
 		if n.Span.Kind.Billing() && class == n.class() {
-			t = tally{true, t.reports || n.reports(), t.tokens + n.Own.Usage.Total()}
+			t.billing, t.reports, t.tokens = true, t.reports || n.reports(), t.tokens+n.Own.Usage.Total()
+			if n.Own.ModelCalls > 0 && n.Span.Status != mcpd.StatusError {
+				t.answers, t.answer = t.answers+1, n
+			}
 		}
 		up := &p.beneath[class]
-		*up = tally{up.billing || t.billing, up.reports || t.reports, up.tokens + t.tokens}
+		*up = tally{up.billing || t.billing, up.reports || t.reports, up.answers + t.answers, cmp.Or(up.answer, t.answer), up.tokens + t.tokens}
 	}
 }
 
@@ -152,7 +163,7 @@ func (n *Node) settleFromAbove() {
 	if !n.Metered && !n.Priced && !covered && !n.Span.Open() {
 		n.Own.UnmeteredCalls = 1
 	}
-	if p := n.Parent; p != nil && p.Span.Kind.Billing() && p.class() == n.class() && (n.Model == "" || p.roundTrip() && p.child == n && n.Last()) {
+	if p := n.Parent; p != nil && p.Span.Kind.Billing() && p.class() == n.class() && (n.Model == "" || p.roundTrip() && p.beneath[n.class()].answers == 1 && p.beneath[n.class()].answer == n) {
 		n.borrowModel(p)
 	}
 }

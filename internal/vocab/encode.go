@@ -9,8 +9,6 @@ import (
 	"github.com/mcpd-go/mcpd"
 )
 
-// encodeMessages writes the form of the GenAI conventions, in which each message
-// of an answer has the reason why it ended.
 func encodeMessages(messages []mcpd.Message, finishReason string) string {
 	size := 0
 	for _, m := range messages {
@@ -18,11 +16,17 @@ func encodeMessages(messages []mcpd.Message, finishReason string) string {
 			size += 128 + (len(m.Parts[i].Content)+len(m.Parts[i].Arguments)+len(m.Parts[i].Response))*9/8
 		}
 	}
-	return string(appendList(make([]byte, 0, size), messages, func(buf []byte, m *mcpd.Message) []byte {
+	return string(AppendMessages(make([]byte, 0, size), messages, finishReason))
+}
+
+// AppendMessages writes the form of the GenAI conventions, in which each message
+// of an answer has the reason why it ended. Without one it is the JSON of a payload.
+func AppendMessages(buf []byte, messages []mcpd.Message, finishReason string) []byte {
+	return appendList(buf, messages, func(buf []byte, m *mcpd.Message) []byte {
 		buf = gjson.AppendJSONString(append(buf, `{"role":`...), m.Role)
 		buf = appendList(appendKey(appendText(buf, "name", m.Name), "parts"), m.Parts, appendPart)
 		return append(appendText(buf, "finish_reason", finishReason), '}')
-	}))
+	})
 }
 
 func appendPart(buf []byte, p *mcpd.Part) []byte {

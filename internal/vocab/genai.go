@@ -33,9 +33,9 @@ func genAI() vocabulary {
 	return vocabulary{
 		kinds: []kindTable{{key: keyOperation, keep: true, values: []kindName{
 			{"chat", mcpd.KindModelInference}, {"text_completion", mcpd.KindModelInference}, {"generate_content", mcpd.KindModelInference},
-			{"completion", mcpd.KindModelInference}, {"acompletion", mcpd.KindModelInference}, {"responses", mcpd.KindModelInference},
-			{"chat.completions", mcpd.KindModelInference}, {"chat.streaming_completions", mcpd.KindModelInference},
-			{"embeddings", mcpd.KindRAGEmbedding}, {"embedding", mcpd.KindRAGEmbedding},
+			{"*completion", mcpd.KindModelInference}, {"*completions", mcpd.KindModelInference},
+			{"responses", mcpd.KindModelInference}, {"aresponses", mcpd.KindModelInference}, {"anthropic_messages", mcpd.KindModelInference},
+			{"embeddings", mcpd.KindRAGEmbedding}, {"*embedding", mcpd.KindRAGEmbedding},
 			{"invoke_agent", mcpd.KindAgentRun}, {"execute_tool", mcpd.KindToolCall}, {"invoke_workflow", mcpd.KindWorkflowRun},
 			{"retrieval", mcpd.KindRetrieval}, {"rerank", mcpd.KindRAGAction},
 			{"*_memory", mcpd.KindMemoryOperation}, {"*_memory_store", mcpd.KindMemoryOperation},
@@ -55,27 +55,27 @@ func genAI() vocabulary {
 			factServiceTier:  {"openai.response.service_tier", "gen_ai.openai.response.service_tier"},
 			factTools:        {keyTools, "gen_ai.request.available_tools"},
 
-			factInputTokens:  usageKeys("input_tokens", "prompt_tokens"),
-			factOutputTokens: usageKeys("output_tokens", "completion_tokens"),
+			factInputTokens:  append(usageKeys("input_tokens", "prompt_tokens"), "gen_ai.response.prompt_tokens"),
+			factOutputTokens: append(usageKeys("output_tokens", "completion_tokens"), "gen_ai.response.completion_tokens"),
 			factTotalTokens:  usageKeys("total_tokens"),
 			factCacheRead: usageKeys("cache_read.input_tokens", "cache_read_input_tokens", "input_tokens.cached", "cached_tokens",
 				"cache_read_tokens", "details.cache_read_tokens", "details.cache_read_input_tokens", "details.cached_tokens"),
 			factCacheWrite: usageKeys("cache_write.input_tokens", "cache_creation.input_tokens", "cache_creation_input_tokens",
 				"cache_write_input_tokens", "input_tokens.cache_write", "cache_write_tokens", "details.cache_write_tokens", "details.cache_creation_input_tokens"),
 			factReasoning: usageKeys("reasoning.output_tokens", "reasoning_tokens", "output_tokens.reasoning",
-				"details.reasoning_tokens", "details.thoughts_tokens", "experimental.reasoning_tokens"),
+				"details.reasoning_tokens", "details.thoughts_tokens"),
 			factInputAudio:  usageKeys("audio.input_tokens"),
 			factOutputAudio: usageKeys("audio.output_tokens"),
 			factCost:        {"gen_ai.usage.cost", "gen_ai.usage.total_cost", "gen_ai.cost.total_cost", "gen_ai.cost.total_tokens"},
 
 			factSystem:            {"gen_ai.system_instructions"},
 			factInputMessages:     {keyInputMessages, "gen_ai.request.messages"},
-			factOutputMessages:    {keyOutputMessages, "gen_ai.response.text"},
+			factOutputMessages:    {keyOutputMessages},
 			factInput:             {keyToolArguments, keyPrompt, "gen_ai.tool.input", "gen_ai.retrieval.query.text"},
 			factOutput:            {keyToolResult, keyCompletion, "gen_ai.tool.output", "gen_ai.retrieval.documents"},
 			factSession:           {keyConversation, keySession},
 			factUser:              {"user.id"},
-			factFirstTokenSeconds: {keyFirstChunk, "gen_ai.client.operation.time_to_first_chunk"},
+			factFirstTokenSeconds: {keyFirstChunk, "gen_ai.client.operation.time_to_first_chunk", "gen_ai.server.time_to_first_token"},
 		},
 		amend: func(r *reading) {
 			// Rereading a stored answer repeats its counts, and costs nothing.
@@ -101,6 +101,16 @@ func providerName(name string) string {
 		return provider
 	}
 	return name
+}
+
+// isFramework reports whether a name that stands for the provider is only that of
+// the library which called it. Prices would be looked up under the wrong name.
+func isFramework(name string) bool {
+	switch strings.ToLower(name) {
+	case "langchain", "strands-agents", "gcp.vertex.agent", "spring_ai", "microsoft.agent_framework", "crewai":
+		return true
+	}
+	return false
 }
 
 // wellKnownProvider returns the conventions' name for a provider that has one.

@@ -28,6 +28,7 @@ func general() vocabulary {
 			factErrorType:      {"error.type"},
 			factErrorMessage:   {"error.message"},
 			factToolName:       {"spring.ai.tool.definition.name"},
+			factSystem:         {"system_prompt"},
 			factInput:          {"spring.ai.tool.call.arguments"},
 			factOutput:         {"spring.ai.tool.call.result"},
 		},

@@ -115,10 +115,11 @@ func partMessage(v gjson.Result, typ, role string) (mcpd.Message, bool) {
 	return mcpd.Message{Role: role, Parts: []mcpd.Part{part}}, role != ""
 }
 
-// asToolResult makes the content of a tool's message its result, unless it holds one.
+// asToolResult makes the content of a tool's message its result, unless it holds a
+// result or a call.
 func asToolResult(m *mcpd.Message, id string, content gjson.Result) {
 	for i := range m.Parts {
-		if m.Parts[i].Type == mcpd.PartToolResult {
+		if m.Parts[i].Type == mcpd.PartToolResult || m.Parts[i].Type == mcpd.PartToolCall {
 			return
 		}
 	}
@@ -234,9 +235,9 @@ func partType(name string) mcpd.PartType {
 		return mcpd.PartText
 	case "reasoning", "thinking":
 		return mcpd.PartReasoning
-	case "tool_call", "tool-call", "tool_use", "function_call":
+	case "tool_call", "tool-call", "tool_use", "toolUse", "function_call":
 		return mcpd.PartToolCall
-	case "tool_call_response", "tool-result", "tool_result", "function_call_output":
+	case "tool_call_response", "tool-result", "tool_result", "toolResult", "function_call_output":
 		return mcpd.PartToolResult
 	}
 	return ""

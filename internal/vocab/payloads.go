@@ -38,6 +38,9 @@ func (r *reading) payloads() {
 // messages that came in pieces. body reads the value as an API's body.
 func (r *reading) payload(messagesFact, valueFact fact, role string, pieces []mcpd.Message, body func(gjson.Result) []mcpd.Message) mcpd.Payload {
 	kind := r.out.Kind
+	if kind.Family() == mcpd.FamilyTool {
+		return r.toolPayload(messagesFact, valueFact, role, pieces)
+	}
 	if r.best[messagesFact] > 0 {
 		if messages := readMessages(parseOrText(text(r.peek(messagesFact))), role); messages != nil {
 			r.take(messagesFact)
@@ -65,10 +68,37 @@ func (r *reading) payload(messagesFact, valueFact fact, role string, pieces []mc
 		return mcpd.Payload{Messages: pieces}
 	case len(messages) > 0:
 		return mcpd.Payload{Messages: messages}
-	case v.Type == gjson.String:
+	}
+	return valuePayload(v)
+}
+
+func valuePayload(v gjson.Result) mcpd.Payload {
+	if v.Type == gjson.String {
 		return mcpd.Payload{Text: v.Str}
 	}
 	return mcpd.Payload{JSON: mcpd.RawJSON(v.Raw)}
+}
+
+// toolPayload returns a tool's arguments or result, which some producers dress up
+// as a message of one part.
+func (r *reading) toolPayload(messagesFact, valueFact fact, role string, messages []mcpd.Message) mcpd.Payload {
+	if stated := readMessages(parseOrText(text(r.peek(messagesFact))), role); stated != nil {
+		r.take(messagesFact)
+		messages = stated
+	}
+	switch dressed := len(messages) == 1 && len(messages[0].Parts) == 1; {
+	case r.best[valueFact] > 0 && (dressed || len(messages) == 0):
+		return valuePayload(parseOrText(r.take(valueFact)))
+	case dressed:
+		if p := &messages[0].Parts[0]; p.Type == mcpd.PartText || p.Type == mcpd.PartToolCall || p.Type == mcpd.PartToolResult {
+			v := parseOrText(cmp.Or(string(p.Arguments), string(p.Response), p.Content))
+			if v.Type == gjson.String {
+				v = parseOrText(v.Str)
+			}
+			return valuePayload(v)
+		}
+	}
+	return mcpd.Payload{Messages: messages}
 }
 
 // onlyMember unwraps an object that has this key and no other.
@@ -182,6 +212,11 @@ func (r *reading) response(body gjson.Result) (messages []mcpd.Message) {
 	}
 	r.readCounts()
 	r.counts.readObject(first(body, "usage", "usageMetadata", "usage_metadata"))
+	// Genkit passes the provider's own answer on, which has the id and the cache.
+	if original := first(body, "raw", "custom"); original.IsObject() {
+		s.ResponseID = cmp.Or(s.ResponseID, first(original, "id", "responseId").Str)
+		r.counts.readObject(first(original, "usage", "usageMetadata"))
+	}
 	return messages
 }
 

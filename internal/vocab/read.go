@@ -2,6 +2,7 @@ package vocab
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -84,12 +85,21 @@ func (r *reading) index() {
 		if rule.fact == factNone {
 			continue
 		}
-		if s, ok := a.Value.(string); ok && s == "" || a.Value == mcpd.RawJSON("null") {
+		if s, ok := a.Value.(string); ok && isBlank(rule.fact, s) || a.Value == mcpd.RawJSON("null") {
 			r.used[i] = true
 		} else if best := &r.best[rule.fact]; *best == 0 || rule.rank <= r.rules[*best-1].rank {
 			*best = i + 1
 		}
 	}
+}
+
+// isBlank also holds for what producers write where they know no model or id.
+func isBlank(f fact, s string) bool {
+	switch s {
+	case "none", "None", "null", "undefined", "unknown", "N/A", "<not specified>", "__fake_id__":
+		return f == factModel || f == factRequestModel || f == factResponseID || f == factToolCallID
+	}
+	return s == ""
 }
 
 // peek returns a fact's value, or nil.
@@ -149,7 +159,7 @@ func (r *reading) kind() {
 		if rule.kinds == nil {
 			continue
 		}
-		value := text(r.in.Attrs[i].Value)
+		value := strings.Trim(text(r.in.Attrs[i].Value), `"`)
 		k := rule.kinds.read(value)
 		named = named || !rule.kinds.keep || rule.kinds.key == keyOperation
 		// An operation's name is kept where writing the kind would not give it back.
@@ -185,7 +195,7 @@ func (r *reading) kind() {
 func (r *reading) call() {
 	s := r.out
 	s.Model, s.RequestModel = cmp.Or(s.Model, r.take(factModel)), cmp.Or(s.RequestModel, r.take(factRequestModel))
-	if s.Model != "" || s.RequestModel != "" || isCall(s.Kind) {
+	if (s.Model != "" || s.RequestModel != "" || isCall(s.Kind)) && !isFramework(text(r.peek(factProvider))) {
 		s.Provider = cmp.Or(s.Provider, providerName(r.take(factProvider)))
 	}
 	// Tools are counted and found by the names of their spans.
@@ -220,6 +230,10 @@ func (r *reading) firstToken() {
 	var wait time.Duration
 	if n, ok := r.takeNumber(factFirstTokenSeconds); ok {
 		wait = time.Duration(min(n, 1e9) * float64(time.Second))
+		// Some producers write milliseconds under a name for seconds.
+		if took := r.in.End.Sub(r.in.Start); n == math.Trunc(n) && wait > took && wait/1000 <= took {
+			wait /= 1000
+		}
 	} else if n, ok := r.takeNumber(factFirstTokenMillis); ok {
 		wait = time.Duration(min(n, 1e12) * float64(time.Millisecond))
 	} else if r.best[factFirstTokenTime] > 0 {

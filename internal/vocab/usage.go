@@ -13,6 +13,8 @@ type counts struct {
 	known [factUsage - factInputTokens]bool
 	// cacheApart says that the input count leaves out cache reads and writes.
 	cacheApart bool
+	// reasoningApart says the like of the output count, unless a total says otherwise.
+	reasoningApart bool
 }
 
 func (c *counts) set(f fact, value any) bool {
@@ -128,7 +130,7 @@ func (c *counts) usage(kind mcpd.Kind) *mcpd.Usage {
 	if c.cacheApart || cache > u.InputTokens || gap == cache || gap == cache+u.ReasoningTokens {
 		u.InputTokens += cache
 	}
-	if u.ReasoningTokens > u.OutputTokens || total-u.Total() == u.ReasoningTokens {
+	if u.ReasoningTokens > u.OutputTokens || total-u.Total() == u.ReasoningTokens || c.reasoningApart && total == 0 {
 		u.OutputTokens += u.ReasoningTokens
 	}
 	return u

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	fastjson "github.com/segmentio/encoding/json"
 	"github.com/tidwall/gjson"
 
 	"github.com/mcpd-go/mcpd"
@@ -193,7 +194,7 @@ func appendText(buf []byte, key, s string) []byte {
 	if s == "" {
 		return buf
 	}
-	return gjson.AppendJSONString(appendKey(buf, key), s)
+	return fastjson.AppendEscape(appendKey(buf, key), s, 0)
 }
 
 func appendRaw(buf []byte, key string, j mcpd.RawJSON) []byte {

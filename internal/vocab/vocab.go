@@ -144,7 +144,7 @@ func broader(kind mcpd.Kind) mcpd.Kind {
 var vocabularies = sync.OnceValue(func() []vocabulary {
 	return []vocabulary{
 		own(), vercel(), mastra(), mcp(), langSmith(), genAI(), openInference(), langfuse(),
-		traceloop(), genkit(), datadog(), logfire(), adk(), general(),
+		traceloop(), genkit(), datadog(), logfire(), adk(), sentry(), openLIT(), laminar(), mlflow(), general(),
 	}
 })
 
