@@ -11,8 +11,10 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/redact"
 	"github.com/mcpd-go/mcpd/store"
 )
 
@@ -184,16 +186,22 @@ func statusOf(err error) int {
 	return http.StatusInternalServerError
 }
 
-// fail answers with an error, in JSON or as a page.
+var redactor = sync.OnceValue(func() *redact.Redactor {
+	r, _ := redact.New(nil) // the defaults are valid
+	return r
+})
+
+// fail answers with an error, in JSON or as a page. An error may quote the
+// request, and callers log errors, so it is redacted.
 func (x *exchange) fail(err error) {
-	status := statusOf(err)
+	status, message := statusOf(err), redactor().Text(err.Error())
 	if strings.HasPrefix(x.route, "api/") {
-		err = x.json(status, map[string]string{"error": err.Error()})
+		err = x.json(status, map[string]string{"error": message})
 	} else {
 		err = x.render(status, "error", struct {
 			frame
 			Message string
-		}{x.frame(http.StatusText(status), ""), err.Error()})
+		}{x.frame(http.StatusText(status), ""), message})
 	}
 	if err != nil {
 		http.Error(x.w, err.Error(), http.StatusInternalServerError)

@@ -179,6 +179,19 @@ func TestBadRequestsAreNamed(t *testing.T) {
 	check("/", http.StatusServiceUnavailable, "closed")
 }
 
+func TestErrorsQuoteNoSecret(t *testing.T) {
+	s := newSite(t)
+	// Longer than the part of a value that an error quotes.
+	key := "sk-" + "proj-" + strings.Repeat("Zq7Xv2Lm9Rt4Wb8N"+"c3Hk6Jd1Fg5Ys0Pa", 5)
+	for _, w := range []*httptest.ResponseRecorder{
+		send(s, http.MethodGet, "/?status="+key, ""), send(s, http.MethodGet, "/api/traces?"+key+"=1", ""),
+		send(s, http.MethodPost, "/api"+page(1)+"/feedback", `{"`+key+`":1}`),
+	} {
+		assert.Contains(t, w.Body.String(), "REDACTED")
+		assert.NotContains(t, w.Body.String(), "Zq7Xv2")
+	}
+}
+
 func TestRecordedTextStaysText(t *testing.T) {
 	const markup = `"'><blink style=x onload=y>&amp;`
 	quoted := mcpd.RawJSON(`{"\"'><blink>":["<blink>","\u003cblink>"]}`)
