@@ -243,6 +243,29 @@ func TestUsersTextStaysText(t *testing.T) {
 	}
 }
 
+// A search looks in the first candidates, and in the rest only if it must.
+func TestSearchPagesThroughCommonAndRarePhrases(t *testing.T) {
+	var spans []mcpd.SpanRecord
+	for i := range byte(80) {
+		s := span(i, 1, noon.Add(time.Duration(i/2)*time.Minute)) // every key has a tie
+		s.End, s.Input.Text = s.Start.Add(time.Duration(i%40)*time.Second), "nothing"
+		if i%27 == 0 {
+			s.Input.Text = "rare"
+		} else if i%5 == 0 {
+			s.Input.Text = "common"
+		}
+		spans = append(spans, s)
+	}
+	want, st := model(t, spans...), newDatabase(t, twoShards).open(nil)
+	write(t, st, spans...)
+	for _, order := range []store.Sort{store.SortTime, store.SortDuration} {
+		for _, text := range []string{"common", "rare"} {
+			q := store.Query{Text: text, Sort: order, Limit: 2}
+			assert.Equal(t, list(t, want, q), list(t, st, q), "%s by %s", text, order)
+		}
+	}
+}
+
 func TestCheckFindsASummaryThatDisagrees(t *testing.T) {
 	d := newDatabase(t, oneServer)
 	st := d.open(nil)
