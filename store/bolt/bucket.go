@@ -114,7 +114,7 @@ func (b *bucket) stored(key []byte) ([]byte, error) {
 	}
 	_, value := c.Entry()
 	if value == nil {
-		return nil, damaged("entry %x in %s is out of bounds", key, bucketNames[b.id])
+		return nil, damaged("entry %x in %s is out of place", key, bucketNames[b.id])
 	}
 	return value, nil
 }

@@ -217,18 +217,27 @@ func (s *specimen) inBlock(from, to int) bool {
 	return slices.ContainsFunc(s.blocks, func(b [2]int) bool { return from < b[1] && to > b[0]-keySize })
 }
 
-// The long form changes every byte that is not zero and every byte near the start of
-// a page. Package pages tries every byte of a deeper tree.
+// structural reports whether a byte is in the header or the elements of a page.
+func (s *specimen) structural(at int) bool {
+	page := s.data[at&^(pageSize-1):]
+	return int(page[0]) == at/pageSize && page[1] == 0 && at%pageSize < max(80, 16+16*int(page[10]))
+}
+
+// The long form changes every byte that is structural or not zero, the former first.
+// Package pages tries a deeper tree.
 func TestFlippedBytes(t *testing.T) {
 	s, rng := newSpecimen(t), rand.New(rand.NewPCG(1, 2))
-	var offsets []int
+	var offsets, others []int
 	for at, b := range s.data {
-		header := at%pageSize < 80
-		if (header || b != 0) && soak() || header && rng.IntN(40) == 0 || b != 0 && rng.IntN(2000) == 0 {
+		if s.structural(at) && (soak() || rng.IntN(120) == 0) {
 			offsets = append(offsets, at)
+		} else if b != 0 && (soak() || rng.IntN(2000) == 0) {
+			others = append(others, at)
 		}
 	}
-	rng.Shuffle(len(offsets), func(i, j int) { offsets[i], offsets[j] = offsets[j], offsets[i] })
+	t.Logf("%d structural bytes and %d others", len(offsets), len(others))
+	rng.Shuffle(len(others), func(i, j int) { others[i], others[j] = others[j], others[i] })
+	offsets = append(offsets, others...)
 	noticed, wholly := 0, 0
 	for n, at := range offsets {
 		data, mask := bytes.Clone(s.data), byte(1)<<rng.IntN(8)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -21,6 +22,9 @@ import (
 // process waits for it.
 const lingerTime = 10 * time.Millisecond
 
+// restTime is the least time between two compactions by one store.
+const restTime = 20 * time.Millisecond
+
 // A file opens the database on demand and shares it between goroutines.
 //
 // bbolt locks the database while it is open, but its lock is not fair: a busy
@@ -32,6 +36,8 @@ type file struct {
 	path  string
 	opts  *Options
 	users sync.RWMutex // held shared while db is in use
+
+	rested atomic.Pointer[time.Time] // when alone may run again
 
 	turn   chan struct{} // a mutex that can be waited for with a deadline; guards the rest
 	db     *database
@@ -103,10 +109,18 @@ func (f *file) use(ctx context.Context, fn func(*database) error) error {
 // alone runs fn with the database open and the gate held, and nobody else using
 // either. fn may replace the file.
 func (f *file) alone(ctx context.Context, fn func(*database) error) error {
+	// Nobody can queue at the gate meanwhile, so a caller that came straight back
+	// would always be first.
+	if rested := f.rested.Load(); rested != nil {
+		time.Sleep(min(time.Until(*rested), restTime))
+	}
 	if err := f.takeTurn(ctx); err != nil {
 		return err
 	}
-	defer func() { <-f.turn }()
+	defer func() {
+		f.rested.Store(new(time.Now().Add(restTime)))
+		<-f.turn
+	}()
 	if err := f.release(); err != nil {
 		return err
 	}

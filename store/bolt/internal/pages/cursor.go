@@ -88,9 +88,14 @@ func (n *node) floor(key []byte) (i int, exact bool) {
 // Valid reports whether the cursor is at an entry.
 func (c *Cursor) Valid() bool { return c.Err == nil && c.depth > 0 && c.path[c.depth-1].i >= 0 }
 
-// Entry returns the entry of a valid cursor, or nil if it is out of bounds.
+// Entry returns the entry of a valid cursor, or nil if it is out of place.
 func (c *Cursor) Entry() (key, value []byte) {
 	s := &c.path[c.depth-1]
+	// An element that leads to another's entry would pass that one's checksum.
+	if e := s.data[headerSize+(s.i-1)*elementSize:][:2*elementSize]; s.i > 0 &&
+		u32(e[4:])+u32(e[8:])+u32(e[12:]) != elementSize+u32(e[elementSize+4:]) {
+		return nil, nil
+	}
 	return s.entry(s.i)
 }
 

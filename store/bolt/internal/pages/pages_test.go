@@ -2,6 +2,7 @@ package pages_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -244,6 +245,23 @@ func TestEveryPointer(t *testing.T) {
 		}
 	}
 	require.Greater(t, branches, 2, "the tree has three levels")
+}
+
+// An element that leads to its neighbour's entry finds a sound checksum there.
+func TestElementLeadsToAnotherEntry(t *testing.T) {
+	s, list := deepSample(t), probes(48, 1)
+	const leaf = 2
+	noticed := 0
+	for page := 2 * pageSize; page < len(s.data); page += pageSize {
+		for i := 1; s.data[page+8] == leaf && i < int(s.data[page+10]); i++ {
+			data, at := bytes.Clone(s.data), page+16+16*i+4
+			binary.NativeEndian.PutUint32(data[at:], binary.NativeEndian.Uint32(data[at-16:])-16)
+			if err, _ := s.read(t, fmt.Sprintf("element %d of page %d", i, page/pageSize), data, list); err != nil {
+				noticed++
+			}
+		}
+	}
+	require.NotZero(t, noticed)
 }
 
 // Any number of bytes change, and the file may be cut short.
