@@ -52,7 +52,9 @@ func (sc *scanner) assignment(s string, end int) int {
 	}
 	p.readLink(s, p.closeKey(s, end))
 	// A bare word after the key in a sentence reads the same in and out of JSON.
-	sc.suspect = sc.suspect || p.quotedKey || oneOf(s, end, "<>") || p.link > hinted ||
+	sc.suspect = sc.suspect || p.quotedKey || oneOf(s, end, "<>") ||
+		p.key == "password" && sc.probing && strings.Contains(s[max(0, p.keyStart-2*lookahead):p.keyStart], "machine") ||
+		p.link > hinted ||
 		p.link == hinted && (skipQuote(s, p.value) > p.value || strings.Contains(s[end:p.value], `\`))
 	if isHint {
 		if p.link < spaced {
@@ -169,12 +171,14 @@ func (p *pair) readPhrase(s string, i, next int) {
 
 // isNetrc reports whether s ends like "machine host login user ".
 func isNetrc(s string) bool {
-	if !strings.Contains(s, "machine ") {
-		return false
+	var words [4]string
+	end := len(s)
+	for k := range words {
+		end = spanBack(s, end, end, space)
+		start := spanBack(s, end, end, graphic)
+		words[k], end = s[start:end], start
 	}
-	words := strings.Fields(s)
-	n := len(words)
-	return n >= 4 && strings.HasSuffix(words[n-4], "machine") && words[n-2] == "login"
+	return words[1] == "login" && strings.HasSuffix(words[3], "machine")
 }
 
 // skipAside skips the middle of "the password for the admin account is v".
@@ -199,7 +203,7 @@ func (p *pair) readArgument(s string, v int) {
 	}
 	p.link, p.value = hinted, v
 	if among(s[spanBack(s, open, 16, letter):open], "define set setenv putenv setProperty setHeader") {
-		p.link = spaced
+		p.link = loose
 	}
 }
 

@@ -18,7 +18,7 @@ var commands = [...]command{
 	{names: "mysql mysqldump mysqladmin mysqlimport mysqlsh mariadb mariadb-dump", flags: "-p", joined: true},
 	{names: "sshpass mongo mongosh mongodump mongorestore mongoexport mongoimport cqlsh login", flags: "-p"},
 	{names: "redis-cli valkey-cli", flags: "-a"},
-	{names: "sqlcmd mosquitto_pub mosquitto_sub", flags: "-P"},
+	{names: "sqlcmd mosquitto_pub mosquitto_sub", flags: "-P"}, //nolint:misspell // its name
 	{names: "ldapsearch ldapmodify ldapadd", flags: "-w"},
 	{names: "curl", flags: "--user --proxy-user -u -U -su -ku -sSu -b", userinfo: true},
 }
@@ -124,7 +124,7 @@ func (sc *scanner) argument(c *command, s string, start, end int) {
 	v := s[start:end]
 	user, password, isPair := strings.Cut(v, ":")
 	switch {
-	case isPlaceholder(v), v[0] == '-', sc.markerEnd(v, 0) > 0:
+	case isPlaceholder(v), v[0] == '-', c.userinfo && strings.HasSuffix(user+":", secretOpen):
 	case among(strings.TrimRight(v, ".,"), "flag option switch argument parameter password to for and or is if with"): // a manual
 	case !c.userinfo:
 		if isPair && span(v, 0, digit) > 0 && span(password, 0, digit) > 0 {

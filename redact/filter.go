@@ -15,10 +15,13 @@ type check func(sc *scanner, s string, i int) (resume int)
 
 // An anchor is the few bytes that every match of a rule must contain.
 type anchor struct {
-	sets   []string // the bytes allowed at each position; 2 to window of them
-	check  check
-	wide   bool // matches so many pairs that it needs a bucket to itself
+	sets  []string // the bytes allowed at each position; 2 to window of them
+	check check
+	wide  bool // matches so many pairs that it needs a bucket to itself
+
+	// Set by newFilter.
 	bucket uint16
+	fits   [256]uint8 // for each byte, a bit for each position that allows it
 }
 
 func exact(text string, c check) anchor {
@@ -44,8 +47,11 @@ func oneOfEach(c check, sets ...string) anchor { return anchor{sets: sets, check
 func wide(c check, sets ...string) anchor { return anchor{sets: sets, check: c, wide: true} }
 
 func (a *anchor) matches(s string, i int) bool {
-	for k, set := range a.sets {
-		if !oneOf(s, i+k, set) {
+	if i < 0 {
+		return false
+	}
+	for k := range a.sets {
+		if a.fits[s[i+k]]>>k&1 == 0 {
 			return false
 		}
 	}
@@ -63,7 +69,7 @@ type filter struct {
 	// Rows are padded: at a power of two they would share their cache sets.
 	pairs  [128][128 + 8]uint64
 	start  uint64 // the state before any byte, and the entry of a pair in no anchor
-	byLast [128][]anchor
+	byLast [128][]*anchor
 }
 
 const (
@@ -126,8 +132,13 @@ func newFilter(anchors []anchor) *filter {
 			f.pairs[i][j] = f.start
 		}
 	}
-	for _, a := range anchors {
-		n := len(a.sets)
+	for i := range anchors {
+		a, n := &anchors[i], len(anchors[i].sets)
+		for k, set := range a.sets {
+			for _, c := range []byte(set) {
+				a.fits[c] |= 1 << k
+			}
+		}
 		for k := range n - 1 {
 			bit := uint64(a.bucket) << ((window - n + k) * laneBits)
 			for _, x := range []byte(a.sets[k]) {

@@ -120,13 +120,13 @@ const qualifiers = "prod production staging stage dev development test live sand
 // hintRule returns the rule for a key that ends s and is sensitive only if its
 // value is evidently a credential: "pass", "auth", and the likes of STRIPE_KEY.
 func (r *Redactor) hintRule(s string) string {
-	start := spanBack(s, len(s), 16, letter)
-	start = min(len(s), pastEscape(s, start))
+	endsIn := func(word string) bool { return strings.HasSuffix(s, word) && startsWord(s, len(s)-len(word)) }
+	start := spanBack(s, len(s), 16, alnum)
 	last, joined := s[start:], oneOf(s, start-1, "_-")
 	switch {
-	case last == "pass", last == "PASS" && joined, joined && (last == "pw" || last == "PW"):
+	case endsIn("pass"), joined && (last == "PASS" || last == "PW" || last == "pw"):
 		return rulePassword
-	case last == "auth":
+	case endsIn("auth"):
 		return ruleAuthorization
 	case !joined:
 	case last == "KEY" && !strings.HasSuffix(s, "PUBLIC_KEY"):

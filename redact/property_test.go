@@ -87,7 +87,7 @@ func TestJSONMasksWhatTextMasks(t *testing.T) {
 	rng, r := rand.New(rand.NewPCG(5, 6)), mustNew(t, nil)
 	check := func(s string) {
 		var got []string
-		require.NoError(t, json.Unmarshal([]byte(r.JSON(marshal([]string{s}))), &got))
+		require.NoError(t, json.Unmarshal([]byte(r.JSON(marshal([]string{s}))), &got), "%q", s)
 		require.Equal(t, r.Text(s), got[0], "%q", s)
 	}
 	for _, c := range maskedCases {

@@ -114,9 +114,7 @@ func (sc *scanner) text(s string, from int) {
 	f := sc.filter()
 	for i, state := f.next(s, from+1, f.start); i < len(s); i, state = f.next(s, i+1, state) {
 		buckets, resume := ^uint16(state>>topLane), 0
-		anchors := f.byLast[s[i]&0x7f]
-		for k := range anchors {
-			a := &anchors[k]
+		for _, a := range f.byLast[s[i]&0x7f] {
 			if start := i + 1 - len(a.sets); a.bucket&buckets != 0 && a.matches(s, start) {
 				resume = max(resume, a.check(sc, s, start))
 			}

@@ -101,10 +101,12 @@ var maskedCases = []string{
 
 	// Settings files and code.
 	"machine x.invalid login bob password «swordfish»",
+	"machine x.invalid\n\tlogin bob\n\tpassword «swordfish»\n",
 	"requirepass «hunter2»",
 	"RABBITMQ_DEFAULT_PASS=«guest»\nDB_PW=«hunter2»\nGITHUB_PAT=«<h20>»\nSECRET_KEY=«a(b*c)d&i=j+k»",
 	`API_KEY_PROD=«<h20>» {"db_password_staging": "«hunter2»"}`,
-	`{"api_key_prod": "«<h20>»"}`,
+	`{"api_key_prod": "«<h20>»", "secret_b64": "«<h20>»"}`,
+	`curl -u x?key=«abc»`,
 	`psk="«swordfish»" https://x.invalid/a;jsessionid=«<h32>»`,
 	`Server=db;Password=«my pass word»;Encrypt=true`,
 	`C(api_key=SecretStr('«abcdef»'), token=u'«abcdef»', auth=('bob', '«swordfish»'), cookies=«{'sid': 'abc'}»)`,

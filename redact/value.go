@@ -91,7 +91,7 @@ func skipValuePrefix(s string, i int, p *pair) int {
 		return name + len(" = ")
 	case name == i+1 && oneOf(s, i, "bru") && skipQuote(s, name) > name && is(s, skipQuote(s, name), alnum):
 		return name
-	case at(s, name) == '(' && skipQuote(s, name+1) > name+1 && among(s[i:name], "SecretStr SecretBytes Secret Some String"):
+	case at(s, name) == '(' && skipQuote(s, name+1) > name+1 && among(s[i:name], "SecretStr SecretBytes Secret Some"):
 		return name + 1
 	case hasAt(s, i, `[]byte("`):
 		return i + len("[]byte(")
