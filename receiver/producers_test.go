@@ -99,6 +99,29 @@ func TestTwins(t *testing.T) {
 	}
 }
 
+func TestToolTwins(t *testing.T) {
+	tool := func(id int, name string, micros int64, output string) object {
+		start := startNanos + micros*1e3
+		return span(id, 1, pairs{"openinference.span.kind", "TOOL", "tool.name", name, "output.value", output},
+			"startTimeUnixNano", fmt.Sprint(start), "endTimeUnixNano", fmt.Sprint(start+400e3))
+	}
+	const message = `{"lc":1,"kwargs":{"content":"dry","tool_call_id":"c1"}}`
+	for name, c := range map[string]struct {
+		other object
+		want  int
+	}{
+		"a tick later":         {tool(3, "get", 1000, "dry"), 1},
+		"named by its class":   {tool(3, "StructuredTool", 0, `{"output":`+message+`}`), 1},
+		"much later":           {tool(3, "get", 50_000, "dry"), 2},
+		"the result of others": {tool(3, "get", 0, `{"type":"tool","data":{"tool_call_id":"c2"}}`), 2},
+	} {
+		r := newRig(t)
+		r.accept("traces", request("traces", "a", tool(2, "get", 0, message)))
+		r.accept("traces", request("traces", "b", c.other))
+		assert.Equal(t, c.want, r.trace(traceHex).Summary.ToolCalls, name)
+	}
+}
+
 func TestStrands(t *testing.T) {
 	s := read(t, "strands-agents", counted(900, 9, "gen_ai.system", "strands-agents", "gen_ai.server.time_to_first_token", 250), "events", []object{
 		event("gen_ai.choice", "message", `[{"type":"toolUse","name":"get","toolUseId":"c1","input":{"q":1}}]`),

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mcpd-go/mcpd"
 )
@@ -117,7 +118,7 @@ func pairTwins(calls []*Node, keyOf func(*Node) (twinKey, bool), alike func(a, b
 			leads = append(leads, n)
 			continue
 		}
-		candidates := slices.DeleteFunc(open[key], func(lead *Node) bool { return !lead.Span.Open() && lead.end < n.start })
+		candidates := slices.DeleteFunc(open[key], func(lead *Node) bool { return !lead.Span.Open() && lead.reach() < n.start })
 		var twin *Node
 		for _, lead := range candidates {
 			if (twin == nil || distance(lead, n) < distance(twin, n)) && n.canJoin(lead) && (alike == nil || alike(lead, n)) {
@@ -147,7 +148,16 @@ func (n *Node) canJoin(lead *Node) bool {
 		}
 	}
 	// A call that starts as another ends is the next one, unless that took no time.
-	return lead.Span.Open() || n.start < lead.end || n.start == lead.start || n.end == lead.end
+	return lead.Span.Open() || n.start < lead.reach() || n.end == lead.end
+}
+
+// reach is when n ends, or a little later if it took no time. Two spans of such a
+// call need not overlap: their hooks run in turn, on clocks of whole milliseconds.
+func (n *Node) reach() int64 {
+	if n.end-n.start < int64(time.Millisecond) {
+		return n.start + int64(5*time.Millisecond)
+	}
+	return n.end
 }
 
 // bestTwin returns the span of n's chain that says most about the call.

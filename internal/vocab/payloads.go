@@ -3,6 +3,7 @@ package vocab
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -22,6 +23,17 @@ func (r *reading) payloads() {
 		return r.request(body, false)
 	})
 	s.Output = r.payload(factOutputMessages, factOutput, mcpd.RoleAssistant, r.answer, r.response)
+
+	// LangChain's tools return a message, which alone names the call.
+	if result := string(s.Output.JSON); s.ToolCallID == "" && s.Kind.Family() == mcpd.FamilyTool && strings.Contains(result, `"tool_call_id"`) {
+		message := gjson.Parse(result)
+		for _, wrapper := range [...]string{"output", "kwargs", "data"} {
+			if inner := message.Get(wrapper); inner.IsObject() {
+				message = inner
+			}
+		}
+		s.ToolCallID = message.Get("tool_call_id").Str
+	}
 
 	switch messages := s.Input.Messages; {
 	case len(system) == 0 || len(messages) > 0 && messages[0].Role == mcpd.RoleSystem:
