@@ -85,7 +85,7 @@ func chatEvent(r *reply, _ string, v tape.Value) bool {
 	for choice := range choices.Items() {
 		n := choice.Get("index").Count()
 		var delta tape.Value
-		if r.inPieces { // Perplexity puts an empty one beside a whole message
+		if r.inPieces || !choice.Get("message").Exists() { // Perplexity puts an empty one beside a whole message
 			delta = choice.Get("delta")
 		}
 		m := delta.Or(choice.Get("message"))
