@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,10 +68,12 @@ func ReadSession(ctx context.Context, st Store, project, id string, o *SessionOp
 // Exchange returns what a run was asked and what it answered: its root's input
 // and output, or else the last user message of its first model call and the
 // answer of its last. Calls made by tools, retrievers, guardrails and scorers do
-// not speak for the run. JSON is returned as it is.
+// not speak for the run. A root's input that is JSON, often a framework's envelope,
+// comes last. JSON is returned as it is.
 func (t *Trace) Exchange() (question, answer string) {
 	nodes := buildTree(mergeSpans(t.Spans))
 	var calls []*mcpd.SpanRecord
+	var input mcpd.RawJSON
 	aside := len(nodes) // the depth of the span whose subtree is being passed over
 	for _, n := range nodes {
 		if n.Depth > aside {
@@ -78,7 +81,8 @@ func (t *Trace) Exchange() (question, answer string) {
 		}
 		aside = len(nodes)
 		if n.root {
-			if question == "" {
+			input = cmp.Or(input, n.Span.Input.JSON)
+			if question == "" && n.Span.Input.JSON == "" {
 				question = lastSaid(n.Span.Input, mcpd.RoleUser)
 			}
 			if said := lastSaid(n.Span.Output, mcpd.RoleAssistant); said != "" {
@@ -102,7 +106,7 @@ func (t *Trace) Exchange() (question, answer string) {
 	if answer == "" && last >= 0 {
 		answer = lastSaid(calls[last].Output, mcpd.RoleAssistant)
 	}
-	return question, answer
+	return cmp.Or(question, string(input)), answer
 }
 
 // lastSaid returns the last text that a role has in a conversation, or any other

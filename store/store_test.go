@@ -234,6 +234,8 @@ func TestExchange(t *testing.T) {
 	chatty, failed, embedding := root, call(3, 1, "q", ""), call(2, 1, "vector", "")
 	chatty.Input, chatty.Output = says(mcpd.RoleUser, "old", "new"), mcpd.Payload{JSON: `{"a":1}`}
 	failed.Status, failed.Output, embedding.Kind = mcpd.StatusError, mcpd.Payload{}, mcpd.KindRAGEmbedding
+	enveloped := root
+	enveloped.Input.JSON = `{"args":[]}`
 	generation := call(2, 1, "q", "a")
 	generation.Kind = mcpd.KindModelGeneration
 
@@ -243,6 +245,7 @@ func TestExchange(t *testing.T) {
 	}{
 		"no spans":              {},
 		"the root speaks first": {[]mcpd.SpanRecord{chatty, call(2, 1, "q", "a")}, [2]string{"new", `{"a":1}`}},
+		"but not in JSON":       {[]mcpd.SpanRecord{enveloped, call(2, 1, "q", "a")}, [2]string{"q", "a"}},
 		"first and last call":   {[]mcpd.SpanRecord{root, call(2, 1, "q", "wait"), call(3, 1, "more", "a")}, [2]string{"q", "a"}},
 		"a failure is none":     {[]mcpd.SpanRecord{root, call(2, 1, "q", "wait"), failed}, [2]string{"q", ""}},
 		"not an embedding":      {[]mcpd.SpanRecord{root, embedding, call(3, 1, "q", "a")}, [2]string{"q", "a"}},
