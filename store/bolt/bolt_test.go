@@ -93,6 +93,7 @@ func TestWritersThatAlternate(t *testing.T) {
 }
 
 func TestHistoryIsStoredOnceAcrossRestarts(t *testing.T) {
+	t.Parallel()
 	path := tempPath(t)
 	var history []mcpd.Message
 	var ids []mcpd.TraceID
@@ -141,6 +142,7 @@ func TestResendingAddsNothing(t *testing.T) {
 }
 
 func TestManyUnfinishedTraces(t *testing.T) {
+	t.Parallel()
 	st, o := open(t, tempPath(t), nil), workload.Options{Runs: 1500, Live: 1500, NoPayloads: true, BatchSize: 3000}
 	written := 0
 	for b := range workload.Batches(o) {

@@ -226,6 +226,7 @@ func (s *specimen) structural(at int) bool {
 // The long form changes every byte that is structural or not zero, the former first.
 // Package pages tries a deeper tree.
 func TestFlippedBytes(t *testing.T) {
+	t.Parallel()
 	s, rng := newSpecimen(t), rand.New(rand.NewPCG(1, 2))
 	var offsets, others []int
 	for at, b := range s.data {
@@ -275,6 +276,7 @@ func (s *specimen) touchesBlock(at int) bool {
 
 // Each field of a page's header and first elements is in turn far too large.
 func TestHugeCountsAndSizes(t *testing.T) {
+	t.Parallel()
 	s := newSpecimen(t)
 	for page := 2 * pageSize; page < len(s.data); page += pageSize {
 		if int(s.data[page]) != page/pageSize { // not the start of a page
@@ -289,6 +291,7 @@ func TestHugeCountsAndSizes(t *testing.T) {
 }
 
 func TestWipedPages(t *testing.T) {
+	t.Parallel()
 	s := newSpecimen(t)
 	whole := 0
 	for at := 0; at < len(s.data); at += pageSize {
@@ -320,6 +323,7 @@ func TestLostCommitIsNotPassedOver(t *testing.T) {
 }
 
 func TestTruncatedFile(t *testing.T) {
+	t.Parallel()
 	s := newSpecimen(t)
 	for size := 1; size < len(s.data); size += pageSize/2 + 1 {
 		what := fmt.Sprintf("cut to %d bytes", size)

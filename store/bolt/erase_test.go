@@ -61,6 +61,7 @@ func TestDeletingWholePages(t *testing.T) {
 }
 
 func TestDeletingInSeveralTransactions(t *testing.T) {
+	t.Parallel()
 	const n = 21_000
 	path := tempPath(t)
 	st := open(t, path, nil)

@@ -80,7 +80,7 @@ type items struct {
 
 // fetch reads the items at the given addresses, and each block once.
 func (tx *readTx) fetch(sets ...addressSet) (it items, err error) {
-	all := addressSet(slices.Concat(sets...))
+	all := slices.Concat(sets...)
 	all.normalize()
 	it.addresses = slices.AppendSeq(make([]uint64, 0, all.len()), all.all())
 	it.values = make([]string, len(it.addresses))

@@ -119,7 +119,8 @@ func (sc *scan) considerLive() error {
 		if err != nil {
 			break
 		}
-		e, visited := &sc.entry, false
+		var visited bool
+		e := &sc.entry
 		e.Position, e.summary, sc.details = p.Position, p.summary, p.details
 		if visited, err = sc.consider(); visited {
 			if sc.wasLive == nil {
