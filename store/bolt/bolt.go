@@ -84,7 +84,9 @@ func explain(op, path string, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case isDamage(err) && op != "check":
+	case isDamage(err) && op == "check":
+		return fmt.Errorf("bolt: check %s: %w (mcpd export --salvage rescues the rest)", path, err)
+	case isDamage(err):
 		return fmt.Errorf("bolt: %s %s: %w (mcpd check lists the damage, and mcpd export --salvage rescues the rest)", op, path, err)
 	}
 	return fmt.Errorf("bolt: %s %s: %w", op, path, err)
