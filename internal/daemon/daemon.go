@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/url"
 	"sync"
 	"time"
 
@@ -97,12 +98,27 @@ func (d *Daemon) handler() http.Handler {
 	}
 	mux.Handle("GET /healthz", sameOrigin(http.HandlerFunc(d.health)))
 	mux.Handle("GET /metrics", sameOrigin(requireToken(access.ReadToken, readChallenge, d.metrics.handler())))
-	mux.Handle("/", viewer.Handler(d.store, &viewer.Options{
+	mux.Handle("/", hashUser(d.opts.Recorder.UserIDKey, viewer.Handler(d.store, &viewer.Options{
 		Authorize: func(r *http.Request) bool { return bears(r, access.ReadToken) },
 		Challenge: readChallenge,
 		Recorder:  d.recorder,
-	}))
+	})))
 	return access.guardHost(mux)
+}
+
+// hashUser lets the user filter take the plain id, as the command line does.
+func hashUser(key []byte, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// A query that cannot be read stays as it is, for the viewer to refuse.
+		if query, err := url.ParseQuery(r.URL.RawQuery); err == nil && len(key) > 0 && query.Has("user") {
+			for i, id := range query["user"] {
+				query["user"][i] = mcpd.HashUserID(key, id)
+			}
+			r = r.Clone(r.Context())
+			r.URL.RawQuery = query.Encode()
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // health needs no token, so it gives no details.

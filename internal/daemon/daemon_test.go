@@ -243,3 +243,13 @@ func TestRetention(t *testing.T) {
 	c.awaitMetric("mcpd_pruned_traces_total 1")
 	assert.Zero(t, count(t, st))
 }
+
+func TestTheUserFilterTakesThePlainID(t *testing.T) {
+	key := []byte(strings.Repeat("k", 32))
+	c := serve(t, memory.New(nil), daemon.Options{Recorder: mcpd.Options{UserIDKey: key}})
+	c.do("/v1/traces", strings.Replace(span(1), `"name"`, `"attributes":[{"key":"user.id","value":{"stringValue":"ada"}}],"name"`, 1))
+	for user, found := range map[string]bool{"ada": true, mcpd.HashUserID(key, "ada"): true, "bob": false, "%zz": false} {
+		_, body := c.do("/api/traces?user="+user, "")
+		assert.Equal(t, found, strings.Contains(body, "posted"), user)
+	}
+}
