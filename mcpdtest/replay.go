@@ -34,6 +34,7 @@ type ReplayOptions struct {
 
 // Replay returns a transport that serves the test's recorded traffic, for the Base
 // of provider.Options. Each replayed call is linked replay_of to its original.
+// A test with several clients gives them one transport, or each its own Path.
 //
 // If there is no recording it makes one, and keeps it if the test passes; but if
 // the variable CI is set it fails instead. MCPD_RECORD=1 records anew. A recording

@@ -59,11 +59,17 @@ func ReadSession(ctx context.Context, st Store, project, id string, o *SessionOp
 		turns = append(turns, Turn{t.Summary, question, answer})
 	}
 	if len(turns) == 0 || !slices.Contains(r.Classes, sum.finish(r.IdleBefore)) {
-		return nil, fmt.Errorf("store: no such session: %w", ErrNotFound)
+		return nil, noSession(id)
 	}
 	slices.Reverse(turns)
 	return &Conversation{sum.Session, turns}, nil
 }
+
+// noSession is [ErrNotFound] in words that speak of no trace.
+type noSession string
+
+func (id noSession) Error() string { return fmt.Sprintf("store: no such session: %.80q", string(id)) }
+func (noSession) Unwrap() error    { return ErrNotFound }
 
 // Exchange returns what a run was asked and what it answered: its root's input
 // and output, or else the last user message of its first model call and the

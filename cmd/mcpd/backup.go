@@ -19,7 +19,7 @@ func (a *app) backup() *cobra.Command {
 		Long: `Write a consistent copy of the store's file. The copy is a store: to restore it,
 put it in place of the original. Writers wait while it is made.`,
 		Example: "  mcpd backup /backups/traces.db",
-		Args:    cobra.ExactArgs(1),
+		Args:    takes(1, 1, "one file to write"),
 		RunE: a.do(func(ctx context.Context, args []string) error {
 			path := args[0]
 			if a.stdout.is(path) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcpd-go/mcpd/internal/report"
+	"github.com/mcpd-go/mcpd/internal/term"
 	"github.com/mcpd-go/mcpd/store"
 	"github.com/mcpd-go/mcpd/store/bolt"
 )
@@ -17,10 +17,12 @@ func (a *app) check() *cobra.Command {
 		Use:   "check",
 		Short: "Read the whole store and report any damage",
 		Long: `Read the whole store, and exit with 1 if any of it is damaged. Nothing is changed.
-Writers to a file wait meanwhile, so check a backup of one that is large and busy.`,
+Writers to a file wait during the first part, which walks its pages.`,
 		Example: "  mcpd check --store /backups/traces.db",
 		RunE: a.do(func(ctx context.Context, _ []string) error {
+			opened := false
 			err := a.with(ctx, mode{}, func(st store.Store) error {
+				opened = true
 				return st.(interface{ Check(context.Context) error }).Check(ctx)
 			})
 			type verdict struct {
@@ -30,8 +32,8 @@ Writers to a file wait meanwhile, so check a backup of one that is large and bus
 			if err == nil {
 				return a.print(verdict{true, []string{}}, "The store is sound.")
 			}
-			if a.json && errors.Is(err, bolt.ErrCorrupt) {
-				_ = report.JSON(a.stdout, verdict{false, strings.Split(err.Error(), "\n")}) // the exit code tells anyway
+			if a.json && (opened || errors.Is(err, bolt.ErrCorrupt) || errors.Is(err, bolt.ErrFormat)) {
+				_ = term.JSON(a.stdout, verdict{false, strings.Split(explain(err), "\n")}) // the exit code tells anyway
 			}
 			return err
 		}),

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcpd-go/mcpd/internal/lookup"
 	"github.com/mcpd-go/mcpd/internal/report"
+	"github.com/mcpd-go/mcpd/internal/term"
 	"github.com/mcpd-go/mcpd/store"
 )
 
@@ -15,7 +16,7 @@ func (a *app) diff() *cobra.Command {
 		Use:               "diff A B",
 		Short:             "Compare two runs: shape, tools, tokens, cost and time",
 		Example:           "  mcpd diff 4bf92f 9d01c3",
-		Args:              cobra.ExactArgs(2),
+		Args:              takes(2, 2, "two trace ids"),
 		ValidArgsFunction: a.completeIDs(2),
 		RunE: a.do(func(ctx context.Context, args []string) error {
 			return a.read(ctx, func(st store.Store) error {
@@ -31,7 +32,7 @@ func (a *app) diff() *cobra.Command {
 				}
 				diff := report.Compare(traces[0], traces[1])
 				if a.json {
-					return report.JSON(a.stdout, diff)
+					return term.JSON(a.stdout, diff)
 				}
 				return diff.Write(a.stdout, a.color())
 			})

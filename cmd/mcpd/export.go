@@ -13,6 +13,7 @@ import (
 	"github.com/mcpd-go/mcpd/exporter"
 	"github.com/mcpd-go/mcpd/internal/export"
 	"github.com/mcpd-go/mcpd/internal/report"
+	"github.com/mcpd-go/mcpd/internal/term"
 	"github.com/mcpd-go/mcpd/store"
 	"github.com/mcpd-go/mcpd/store/bolt"
 )
@@ -73,7 +74,7 @@ func addPreset(cmd *cobra.Command, flag string, p *exporter.Preset) {
 }
 
 func (e *exporting) sink(w io.Writer) (mcpd.Sink, error) {
-	switch w = report.SafeJSON(w); {
+	switch w = term.SafeJSON(w); {
 	case e.format == "otlp":
 		return exporter.OTLPLines(w, &exporter.Options{Preset: e.preset})
 	case e.format != "jsonl":

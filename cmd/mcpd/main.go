@@ -85,7 +85,7 @@ func (a *app) root() *cobra.Command {
 		for _, cmd := range group.commands {
 			cmd.GroupID = group.title
 			if cmd.Args == nil {
-				cmd.Args, cmd.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
+				cmd.Args, cmd.ValidArgsFunction = takes(0, 0, "only flags"), cobra.NoFileCompletions
 			}
 			root.AddCommand(cmd)
 		}
@@ -109,6 +109,19 @@ func addBuiltins(root *cobra.Command) {
 		case "completion":
 			cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() } // only then are its Args checked
 		}
+	}
+}
+
+// takes checks how many arguments a command has, and says what they are for.
+func takes(least, most int, what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return fmt.Errorf("%s needs %s", cmd.Name(), what)
+		case len(args) > most:
+			return fmt.Errorf("unexpected argument %q: %s takes %s", args[most], cmd.Name(), what)
+		}
+		return nil
 	}
 }
 

@@ -14,7 +14,6 @@ import (
 	xterm "golang.org/x/term"
 
 	"github.com/mcpd-go/mcpd"
-	"github.com/mcpd-go/mcpd/internal/report"
 	"github.com/mcpd-go/mcpd/internal/term"
 	"github.com/mcpd-go/mcpd/redact"
 )
@@ -59,7 +58,7 @@ func (a *app) color() bool {
 // print writes a result: v with --json, and else the text, which is clean already.
 func (a *app) print(v any, text string) error {
 	if a.json {
-		return report.JSON(a.stdout, v)
+		return term.JSON(a.stdout, v)
 	}
 	_, err := fmt.Fprintln(a.stdout, strings.TrimSuffix(text, "\n"))
 	return err
@@ -68,7 +67,7 @@ func (a *app) print(v any, text string) error {
 // printLines writes each item as a line of JSON.
 func printLines[T any](a *app, items []T) error {
 	for i := range items {
-		if err := report.JSON(a.stdout, &items[i]); err != nil {
+		if err := term.JSON(a.stdout, &items[i]); err != nil {
 			return err
 		}
 	}
@@ -78,13 +77,15 @@ func printLines[T any](a *app, items []T) error {
 // note tells the person something that is no part of the result.
 func note(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
 
-// warn prints an error. It may quote recorded text, or a DSN in the wrong place.
-func warn(err error) {
-	text := strings.TrimPrefix(err.Error(), "mcpd: ")
+func warn(err error) { note("mcpd: %s", explain(err)) }
+
+// explain makes an error fit to print. It may quote recorded text, or a DSN in the wrong place.
+func explain(err error) string {
+	text := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "mcpd: "), "store: ")
 	if redactor, err := redact.New(nil); err == nil {
 		text = redactor.Text(text)
 	}
-	note("mcpd: %s", term.CleanLines(strings.TrimSpace(text)))
+	return term.CleanLines(strings.TrimSpace(text))
 }
 
 // A usageError is a fault in the command line.
@@ -94,7 +95,7 @@ func (e usageError) Unwrap() error { return e.error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-// blameArgs is for a read, in which only the command line can be invalid.
+// blameArgs is for opening and reading, in which only the command line can be invalid.
 func blameArgs(err error) error {
 	if errors.Is(err, mcpd.ErrInvalid) {
 		return usageError{err}

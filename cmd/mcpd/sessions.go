@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcpd-go/mcpd/internal/lookup"
 	"github.com/mcpd-go/mcpd/internal/report"
+	"github.com/mcpd-go/mcpd/internal/term"
 	"github.com/mcpd-go/mcpd/store"
 )
 
@@ -19,7 +20,7 @@ all its turns. Given an id, show that session's questions and answers.`,
 		Example: `  mcpd sessions --since 7d
   mcpd sessions --outcome abandoned --sort cost
   mcpd sessions conv-1`,
-		Args:              cobra.MaximumNArgs(1),
+		Args:              takes(0, 1, "at most one session id"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	values := addFilters(cmd, "spanless")
@@ -74,7 +75,7 @@ func (a *app) listSessions(ctx context.Context, st store.Store, q store.Query, o
 		return err
 	}
 	if a.json {
-		return report.JSON(a.stdout, rates)
+		return term.JSON(a.stdout, rates)
 	}
 	defer noteMore(next)
 	return report.Sessions(a.stdout, a.color(), sessions, rates)

@@ -23,7 +23,7 @@ its id is enough, if no other starts that way.`,
   mcpd show 4bf92f --full | less
   mcpd show 4bf92f --fit 20KB > for-the-model.txt
   mcpd show 4bf92f --json`,
-		Args:              cobra.ExactArgs(1),
+		Args:              takes(1, 1, "one trace id"),
 		ValidArgsFunction: a.completeIDs(1),
 	}
 	var o report.ShowOptions
@@ -45,7 +45,7 @@ its id is enough, if no other starts that way.`,
 				return err
 			}
 			if a.json {
-				return report.JSON(a.stdout, t)
+				return term.JSON(a.stdout, t)
 			}
 			return a.print(nil, report.Show(t, o))
 		})

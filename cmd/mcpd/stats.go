@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcpd-go/mcpd/internal/lookup"
 	"github.com/mcpd-go/mcpd/internal/report"
+	"github.com/mcpd-go/mcpd/internal/term"
 	"github.com/mcpd-go/mcpd/store"
 )
 
@@ -41,7 +42,7 @@ cost come to the same total. TTFT is the median time to the first token.`,
 				return err
 			}
 			if a.json {
-				return report.JSON(a.stdout, stats)
+				return term.JSON(a.stdout, stats)
 			}
 			return report.Stats(a.stdout, a.color(), stats, int(*limit))
 		})

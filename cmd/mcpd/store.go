@@ -46,7 +46,8 @@ func (a *app) read(ctx context.Context, fn func(store.Store) error) error {
 func open(ctx context.Context, location string, m mode) (store.Store, error) {
 	switch {
 	case strings.HasPrefix(strings.ToLower(location), "clickhouse:"):
-		return clickhouse.Open(ctx, location, &clickhouse.Options{MustExist: !m.create})
+		st, err := clickhouse.Open(ctx, location, &clickhouse.Options{MustExist: !m.create})
+		return st, blameArgs(err)
 	case strings.Contains(location, "://"):
 		return nil, usagef("the store must be the path of a file, or start with clickhouse://")
 	}

@@ -1,3 +1,5 @@
+// Package report turns what a store holds into text for a terminal or a model.
+// Recorded text is hostile, so all of it passes through package term.
 package report
 
 import (

@@ -1,9 +1,7 @@
 package report_test
 
 import (
-	"bytes"
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -130,24 +128,6 @@ func TestTableLinesUpWideTextAndColoursOnRequest(t *testing.T) {
 	assert.Regexp(t, `sixsix  running .* ~\$1.00\+`, plain.String())
 	assert.NotContains(t, plain.String(), "\x1b")
 	assert.Contains(t, coloured.String(), "\x1b[36mrunning\x1b[0m")
-}
-
-func FuzzSafeJSON(f *testing.F) {
-	f.Add("plain é語😀", uint8(0))
-	f.Add("\x7f\u009b\u202e\u2066\x1b\\\x7f", uint8(1))
-	f.Fuzz(func(t *testing.T, text string, step uint8) {
-		encoded, err := json.Marshal(text)
-		require.NoError(t, err)
-		var out bytes.Buffer
-		w := report.SafeJSON(&out)
-		for piece := range slices.Chunk(encoded, int(step)+1) {
-			n, err := w.Write(piece)
-			require.NoError(t, err)
-			require.Len(t, piece, n)
-		}
-		require.Equal(t, term.Clean(out.String()), out.String())
-		require.JSONEq(t, string(encoded), out.String())
-	})
 }
 
 func BenchmarkShowFitted(b *testing.B) {

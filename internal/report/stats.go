@@ -96,7 +96,7 @@ func runFigures(w io.Writer, g *store.Group) {
 		fmt.Fprintf(w, "time: provider %s, tools %s, own code %s\n", percent(provider/all), percent(tools/all), percent(own/all))
 	}
 	scores := func(name string, s store.ScoreStats) {
-		fmt.Fprintf(w, "%s: mean %.3g of %d, on %g to %g\n", name, s.Mean, s.Count, s.Scale.Min, s.Scale.Max)
+		fmt.Fprintf(w, "%s: mean %.3g on %g to %g, from %s\n", name, s.Mean, s.Scale.Min, s.Scale.Max, Count(s.Count, "value"))
 	}
 	for _, s := range g.Scores {
 		scores("score "+clip(s.Scorer, 100), s)

@@ -25,7 +25,8 @@ type target struct {
 func badDSN(why string) error { return fmt.Errorf("%w DSN: %s", mcpd.ErrInvalid, why) }
 
 func parseDSN(dsn string) (*target, error) {
-	const form = "want clickhouse://user:password@host:9000/database, with special characters percent-encoded"
+	// A user and a password in the sample would be redacted on the way to the reader.
+	const form = "want clickhouse://host:9000/database, with any user and password percent-encoded before an @"
 	rest, native := strings.CutPrefix(strings.TrimSpace(dsn), "clickhouse://")
 	// After a bare / ? or # in a password, its start would be dialled as the host.
 	if end := strings.IndexAny(rest, "/?#"); !native || end >= 0 && strings.Contains(rest[end:], "@") {

@@ -1,14 +1,10 @@
-// Package report turns what a store holds into text for a terminal or a model.
-// Recorded text is hostile, so all of it passes through package term.
-package report
+package term
 
 import (
 	"encoding/json"
 	"fmt"
 	"io"
 	"unicode/utf8"
-
-	"github.com/mcpd-go/mcpd/internal/term"
 )
 
 // JSON writes v as one line that is safe in a terminal.
@@ -43,7 +39,7 @@ func (s *safeJSON) Write(p []byte) (int, error) {
 			break
 		}
 		r, size := utf8.DecodeRune(text[i:])
-		if char := string(text[i : i+size]); term.Clean(char) != char {
+		if char := string(text[i : i+size]); Clean(char) != char {
 			out = fmt.Appendf(append(out, text[copied:i]...), `\u%04x`, r)
 			copied = i + size
 		}
