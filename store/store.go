@@ -61,7 +61,7 @@ type Outliner interface {
 // A Scanner is a store that keeps projections and can go through them quickly.
 type Scanner interface {
 	// Scan calls fn for each trace that matches q, in no particular order,
-	// ignoring q's Sort, Limit and Cursor. The projection, strings and all, is
+	// ignoring q's Sort, Limit and Cursor. The projection and its lists are
 	// valid only during the call, and fn must not use the store.
 	Scan(ctx context.Context, q Query, fn func(*Projection) error) error
 }

@@ -227,3 +227,19 @@ func ExampleOpen() {
 	fmt.Println(page.Items[0].Name, page.Items[0].State, err)
 	// Output: support_agent complete <nil>
 }
+
+func TestStringsOutliveTheFile(t *testing.T) {
+	st, b := open(t, tempPath(t), nil), workload.Run(workload.Options{}, 0)
+	root := &b.Spans[len(b.Spans)-1]
+	root.Kind = mcpd.KindGuardrail // which the format spells out
+	require.NoError(t, st.Write(t.Context(), b))
+	var name, provider string
+	require.NoError(t, st.Scan(t.Context(), store.Query{}, func(p *store.Projection) error {
+		name, provider = p.Name, p.Facts[3].Provider
+		return nil
+	}))
+	page, err := st.Traces(t.Context(), store.Query{})
+	require.NoError(t, err)
+	require.NoError(t, st.Close())
+	assert.Equal(t, []string{root.Name, b.Spans[0].Provider, "guardrail"}, []string{name, provider, string(page.Items[0].Kind)})
+}

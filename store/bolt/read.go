@@ -3,8 +3,6 @@ package bolt
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/mcpd-go/mcpd"
 	"github.com/mcpd-go/mcpd/store"
@@ -52,21 +50,12 @@ func (s *Store) Traces(ctx context.Context, q store.Query) (page store.Page[stor
 		return page, err
 	}
 	err = s.scan(ctx, &scan{filter: filter, pager: pager, visit: func(sc *scan) error {
-		sc.Kind, sc.Status = detach(codec.Kinds, sc.Kind), detach(codec.Statuses, sc.Status)
 		return malformed(pager.Take(&sc.Summary, &sc.reader))
 	}})
 	if err != nil {
 		return page, s.wrap("query", err)
 	}
 	return pager.Page(), nil
-}
-
-// detach copies a value that has no number, and so is a view of the file.
-func detach[T ~string](numbered codec.Enum[T], v T) T {
-	if slices.Contains(numbered, v) {
-		return v
-	}
-	return T(strings.Clone(string(v)))
 }
 
 // Scan implements [store.Scanner].
@@ -76,7 +65,7 @@ func (s *Store) Scan(ctx context.Context, q store.Query, fn func(*store.Projecti
 		return err
 	}
 	var stopped error
-	err = s.scan(ctx, &scan{filter: filter, visit: func(sc *scan) error {
+	err = s.scan(ctx, &scan{filter: filter, copies: new(codec.Arena), visit: func(sc *scan) error {
 		if err := sc.readFacts(); err != nil {
 			return err
 		}

@@ -26,6 +26,9 @@ type scan struct {
 	filter *backend.Filter
 	pager  *backend.Pager // may be nil
 	visit  func(*scan) error
+	// copies is set if the visit is the caller's code. A view that it kept would
+	// crash the program once the file is closed.
+	copies *codec.Arena
 
 	// The trace being visited. Its memory is reused, and its strings are views.
 	store.Projection
@@ -133,10 +136,17 @@ func (sc *scan) considerLive() error {
 	return err
 }
 
+func (sc *scan) safe(view string) string {
+	if sc.copies == nil {
+		return view
+	}
+	return sc.copies.Copy(view, 16<<10)
+}
+
 // consider visits the current entry if it matches.
 func (sc *scan) consider() (visited bool, err error) {
 	r := &sc.reader
-	if r.Data, r.Err = sc.entry.summary, nil; !sc.filter.MatchStored(r, sc.entry.Position, &sc.Summary, sc.pager) || r.Err != nil {
+	if r.Data, r.Err = sc.safe(sc.entry.summary), nil; !sc.filter.MatchStored(r, sc.entry.Position, &sc.Summary, sc.pager) || r.Err != nil {
 		return false, malformed(r.Err)
 	}
 	if sc.search != nil {
@@ -188,7 +198,7 @@ func (sc *scan) readFacts() error {
 		return err
 	}
 	r := codec.Reader{Data: sc.details}
-	r.Data = r.String()
+	r.Data = sc.safe(r.String())
 	backend.ReadFacts(&r, &sc.Projection)
 	return malformed(r.Err)
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"unsafe"
 
 	"github.com/mcpd-go/mcpd"
 	"github.com/mcpd-go/mcpd/store"
@@ -57,7 +56,7 @@ type Pager struct {
 	more  bool      // something has not made the page
 
 	// The summaries share these, to save allocations.
-	text  []byte
+	text  codec.Arena
 	lists []string
 	few   bool // the query has few matches as a rule
 }
@@ -105,12 +104,14 @@ func (p *Pager) Take(s *store.Summary, r *codec.Reader) error {
 	item := p.Add()
 	*item = *s
 	item.Tags, item.Models, item.Tools, item.OtherCorrelations, item.Scores, item.Feedback = nil, nil, nil, nil, nil, nil
-	const perSummary, listsPerSummary = 160, 5
-	if room := cap(p.items) - len(p.items) + 1; cap(p.text)-len(p.text) < len(r.Data) {
-		p.text, p.lists = make([]byte, 0, max(len(r.Data), room*perSummary)), make([]string, room*listsPerSummary)
+	const textPerSummary, listsPerSummary = 176, 5
+	left := cap(p.items) - len(p.items) + 1
+	if len(p.lists) < listsPerSummary {
+		p.lists = make([]string, left*listsPerSummary)
 	}
-	p.text = append(p.text, r.Data...)
-	names := codec.Reader{Data: unsafe.String(unsafe.SliceData(p.text[len(p.text)-len(r.Data):]), len(r.Data)), Room: p.lists}
+	keep := func(s string) string { return p.text.Copy(s, left*textPerSummary) }
+	item.Kind, item.Status = mcpd.Kind(keep(string(s.Kind))), mcpd.Status(keep(string(s.Status)))
+	names := codec.Reader{Data: keep(r.Data), Room: p.lists}
 	ReadNames(&names, item)
 	p.lists = names.Room
 
