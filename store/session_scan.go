@@ -123,12 +123,7 @@ func (a turnMark) compare(b turnMark) int {
 
 // add keeps none of the turn's memory.
 func (s *sessionSum) add(turn *Summary) {
-	mark := turnMark{start: turn.Start.UnixNano(), id: turn.TraceID}
-	for i := range turn.Scores {
-		if v := &turn.Scores[i]; v.Scorer == ResolvedScorer {
-			mark.verdict = 2*one(v.Normalize(v.Value) >= 0.5) - 1
-		}
-	}
+	mark := turnMark{turn.Start.UnixNano(), turn.TraceID, turn.Verdict()}
 	if user := turn.Correlation.UserID; user != "" && (s.UserID == "" || mark.compare(s.userFrom) < 0) {
 		if s.userFrom = mark; s.UserID != user {
 			s.UserID = strings.Clone(user)

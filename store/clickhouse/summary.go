@@ -131,7 +131,7 @@ func summaryColumns() []column {
 		number("spans", func(r *row) int64 { return int64(r.SpanCount) }),
 		number("errors", func(r *row) int64 { return int64(r.ErrorCount) }),
 		number("tokens", func(r *row) int64 { return r.Usage.Total() }),
-		number("verdict", verdict),
+		number("verdict", func(r *row) int64 { return int64(r.Verdict()) }),
 		newColumn("cost", "Float64", func(r *row) float64 { return r.CostUSD }),
 		newColumn("totals", "Array(Int64)", func(r *row) []int64 { return packTotals(&r.Totals) }),
 		newColumn("counts", "Array(Int64)", packCounts),
@@ -192,20 +192,6 @@ func opinions(r *summaryRow) (all []opinion) {
 		all = append(all, opinion{FeedbackValue: f})
 	}
 	return all
-}
-
-// verdict is what a turn says of its session, as in [store.SessionClass].
-func verdict(r *summaryRow) int64 {
-	for _, s := range slices.Backward(r.Scores) {
-		switch {
-		case s.Scorer != store.ResolvedScorer:
-		case s.Normalize(s.Value) >= 0.5:
-			return 1
-		default:
-			return -1
-		}
-	}
-	return 0
 }
 
 // packTotals lists the counts of t, without the zeros at the end, for the server to
