@@ -17,7 +17,7 @@ func (a *app) backup() *cobra.Command {
 		Use:   "backup FILE",
 		Short: "Copy a store's file, even while it is being written",
 		Long: `Write a consistent copy of the store's file. The copy is a store: to restore it,
-put it in place of the original. Writers wait while it is made.`,
+stop the writers and put it in place of the original. Writers wait while it is made.`,
 		Example: "  mcpd backup /backups/traces.db",
 		Args:    takes(1, 1, "one file to write"),
 		RunE: a.do(func(ctx context.Context, args []string) error {
