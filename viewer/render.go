@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"embed"
-	"encoding/json"
 	"fmt"
 	"html/template"
 	"net/http"
@@ -12,6 +11,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/mcpd-go/mcpd/internal/term"
 )
 
 //go:embed assets templates
@@ -72,10 +73,12 @@ func (x *exchange) render(status int, name string, data any) error {
 	return nil
 }
 
+// json answers in a form that is safe to print, as curl does.
 func (x *exchange) json(status int, v any) error {
-	data, err := json.Marshal(v)
+	var data bytes.Buffer
+	err := term.JSON(&data, v)
 	if err == nil {
-		x.send(status, "application/json", append(data, '\n'))
+		x.send(status, "application/json", data.Bytes())
 	}
 	return err
 }

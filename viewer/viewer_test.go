@@ -232,6 +232,16 @@ func TestRecordedTextStaysText(t *testing.T) {
 	}
 }
 
+func TestTheAPIIsSafeInATerminal(t *testing.T) {
+	const steering = "\x1b[2J\u009b2J\u202e\x7f"
+	s := newSite(t)
+	s.add(span(1, 1, 0, mcpd.KindAgentRun, steering, by(steering, steering), asked(steering)))
+	for _, address := range []string{"/api/traces", "/api" + page(1), "/api/sessions", "/api/stats?by=user"} {
+		assert.Contains(t, s.get(address), `\u001b[2J\u009b2J\u202e\u007f`, address)
+		assert.NotRegexp(t, `[^ -~\n]`, s.get(address), address)
+	}
+}
+
 func TestAssetsAreRevalidated(t *testing.T) {
 	s := newSite(t)
 	w := send(s, http.MethodGet, "/assets/page.js", "")
