@@ -6,6 +6,8 @@ import (
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/mcpd-go/mcpd/internal/ctxkey"
 )
 
 type (
@@ -16,21 +18,7 @@ type (
 
 // otelKey is the unexported key under which OpenTelemetry looks for its span.
 // Answering it ourselves spares every span two allocations.
-var otelKey = func() any {
-	var spy keySpy
-	trace.SpanFromContext(&spy)
-	return spy.key
-}()
-
-type keySpy struct {
-	context.Context
-	key any
-}
-
-func (s *keySpy) Value(key any) any {
-	s.key = key
-	return nil
-}
+var otelKey = ctxkey.Of(trace.SpanFromContext)
 
 // A spanContext is a span seen as the context that carries it.
 type spanContext Span

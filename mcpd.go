@@ -48,8 +48,8 @@ type Options struct {
 	Project string
 	// Environment, ServiceName and ServiceVersion likewise. They default to empty.
 	Environment, ServiceName, ServiceVersion string
-	// Require lists the fields that every run must have by its end. A run that
-	// lacks one is kept, and told to OnError.
+	// Require lists the fields that every agent and workflow run must have by its
+	// end. A run that lacks one is kept, and told to OnError.
 	Require []Field
 
 	// Redact adjusts redaction, which is on by default.

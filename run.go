@@ -115,7 +115,7 @@ func (r *Run) Correlate(c Correlation) {
 
 // checkRequired waits for the end of the run, since Correlate may come late.
 func (r *Recorder) checkRequired(run *Span) {
-	if len(r.opts.Require) == 0 {
+	if len(r.opts.Require) == 0 || run.kind == KindScorerRun {
 		return
 	}
 	c := run.scope.correlation.Load().Or(r.pipeline.defaults)

@@ -72,6 +72,14 @@ func NewScore(scorer string, value float64, s Scale) Score {
 	return Score{Scorer: scorer, Value: value, Scale: s}
 }
 
+// Validate returns the error with which a recorder would refuse s, if any.
+func (s Score) Validate() error {
+	if err := s.check(); err != nil {
+		return noSpan.refuse(SignalScore, err)
+	}
+	return nil
+}
+
 func (s *Score) check() error {
 	if s.Scorer == "" {
 		return errEmpty("scorer")

@@ -209,6 +209,8 @@ func TestRequire(t *testing.T) {
 	_, late := r.start()
 	late.Correlate(mcpd.Correlation{UserID: "u"})
 	late.End(nil)
+	_, judge := r.StartScorer(t.Context(), "judge", mcpd.Correlation{})
+	judge.End(nil)
 	assert.Empty(t, r.told())
 
 	_, run := r.start()

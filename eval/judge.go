@@ -84,7 +84,7 @@ func Aspect(m Model, aspect, question string) Noter {
 func (m Model) rate(ctx context.Context, name, criteria string, scale mcpd.Scale, shown any) (score mcpd.Score, err error) {
 	valid := func(value float64) error {
 		score = mcpd.NewScore(name, value, scale)
-		return new(mcpd.Span).Score(score) // a span with no recorder only checks
+		return score.Validate()
 	}
 	if err := valid(scale.Min); err != nil { // before anything is paid for
 		return mcpd.Score{}, err

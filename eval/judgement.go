@@ -53,7 +53,7 @@ func (j *judgement) addScore(s mcpd.Score, err error) error {
 	if err != nil {
 		return err
 	}
-	if err := new(mcpd.Span).Score(s); err != nil { // a span with no recorder only checks
+	if err := s.Validate(); err != nil {
 		return err
 	}
 	sort := "score"

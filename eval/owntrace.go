@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/ctxkey"
 	"github.com/mcpd-go/mcpd/store"
 )
 
@@ -22,25 +23,11 @@ type ownTrace struct {
 }
 
 // spanKey is the unexported key under which package mcpd looks for its span.
-var spanKey = sync.OnceValue(func() any {
-	var spy keySpy
-	mcpd.SpanFrom(&spy)
-	return spy.key
-})
-
-type keySpy struct {
-	context.Context
-	key any
-}
-
-func (s *keySpy) Value(key any) any {
-	s.key = key
-	return nil
-}
+var spanKey = ctxkey.Of(mcpd.SpanFrom)
 
 func (c *ownTrace) Value(key any) any {
 	c.mu.Lock()
-	if c.traced == nil && key == spanKey() {
+	if c.traced == nil && key == spanKey {
 		c.start()
 	}
 	ctx := c.traced

@@ -1,0 +1,22 @@
+// Package ctxkey finds the unexported key under which a package keeps a value in a
+// context, for contexts that make that value only when it is asked for.
+package ctxkey
+
+import "context"
+
+// Of returns the key that lookUp asks its context for.
+func Of[T any](lookUp func(context.Context) T) any {
+	s := spy{Context: context.Background()}
+	lookUp(&s)
+	return s.key
+}
+
+type spy struct {
+	context.Context
+	key any
+}
+
+func (s *spy) Value(key any) any {
+	s.key = key
+	return nil
+}
