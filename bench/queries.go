@@ -62,7 +62,9 @@ func queries(st store.Store, roots []mcpd.SpanRecord) []query {
 		must(st.Traces(ctx, q))
 	}
 	stats := func(by ...store.Dimension) func(int) {
-		return func(int) { must(store.Statistics(ctx, st, store.Query{}, &store.StatsOptions{By: by, Bucket: time.Hour})) }
+		return func(int) {
+			must(store.Statistics(ctx, st, store.Query{}, &store.StatsOptions{By: by, Bucket: time.Hour}))
+		}
 	}
 	return []query{
 		{"One trace", 1000, func(i int) { must(st.Trace(ctx, roots[i].TraceID)) }},

@@ -127,7 +127,9 @@ func benchStore(dir string) {
 		func(root *mcpd.SpanRecord) int { return len(ours.list(store.Query{UserID: root.Correlation.UserID})) },
 		func(root *mcpd.SpanRecord) int { return len(theirs.list(`user_id = ?`, root.Correlation.UserID)) })
 	race("By session", "1x", 200,
-		func(root *mcpd.SpanRecord) int { return len(ours.list(store.Query{SessionID: root.Correlation.SessionID})) },
+		func(root *mcpd.SpanRecord) int {
+			return len(ours.list(store.Query{SessionID: root.Correlation.SessionID}))
+		},
 		func(root *mcpd.SpanRecord) int { return len(theirs.list(`session_id = ?`, root.Correlation.SessionID)) })
 }
 
