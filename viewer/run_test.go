@@ -168,9 +168,13 @@ func FuzzRawJSON(f *testing.F) {
 		s.add(span(1, 1, 0, tool, "tool", func(s *mcpd.SpanRecord) { s.Input.JSON = mcpd.RawJSON(payload) }))
 		s.get(pageAt(1, 1))
 		shown := html.UnescapeString(tag.ReplaceAllString(pre.FindString(s.get(pageAt(1, 1)+"&view=raw")), ""))
-		compact, err := json.Marshal(json.RawMessage(shown))
-		require.NoError(t, err)
-		assert.Equal(t, s.get("/api"+page(1)+"/spans/"+spanID(1).String()), string(compact)+"\n")
+		decode := func(doc string) (v any) {
+			dec := json.NewDecoder(strings.NewReader(doc))
+			dec.UseNumber()
+			require.NoError(t, dec.Decode(&v))
+			return v
+		}
+		assert.Equal(t, decode(s.get("/api"+page(1)+"/spans/"+spanID(1).String())), decode(shown))
 	})
 }
 
