@@ -8,9 +8,9 @@ test:
 	go test $(RACE) work
 
 lint:
-	for module in . examples bench; do \
-		(cd $$module && export GOWORK=off && go vet ./... && golangci-lint run ./...) || exit 1; \
-	done
+	go vet work
+	golangci-lint run ./... ./examples/...
+	cd bench && export GOWORK=off && go vet ./... && golangci-lint run ./...
 
 # The long forms of the crash, load and redaction tests.
 soak:
