@@ -33,6 +33,23 @@ func (a Attrs) Get(key string) any {
 	return nil
 }
 
+func (a Attrs) set(key string, v any) Attrs {
+	for i := range a {
+		if a[i].Key == key {
+			a[i].Value = v
+			return a
+		}
+	}
+	if a == nil {
+		a = make(Attrs, 0, 10)
+	}
+	// One past the limit is let in, so that the pipeline marks the cut.
+	if len(a) <= maxListLen {
+		a = append(a, Attr{key, v})
+	}
+	return a
+}
+
 // MarshalJSON implements [json.Marshaler].
 func (a Attrs) MarshalJSON() ([]byte, error) {
 	buf := []byte{'{'}

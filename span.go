@@ -63,6 +63,7 @@ func Start(ctx context.Context, kind Kind, name string) (context.Context, *Span)
 		return ctx, parent
 	}
 	switch {
+	case kind == KindGeneric: // spares the commonest kind the lookups
 	case !kind.Valid():
 		parent.scope.rec.report(fmt.Errorf("mcpd: span %q: %w kind %q; recorded as generic", name, ErrInvalid, kind))
 		kind = KindGeneric
@@ -173,20 +174,8 @@ func (s *Span) SetAttr(key string, v any) {
 	if v = captureValue(v); !s.lock() {
 		return
 	}
-	defer s.mu.Unlock()
-	for i := range s.attrs {
-		if s.attrs[i].Key == key {
-			s.attrs[i].Value = v
-			return
-		}
-	}
-	if s.attrs == nil {
-		s.attrs = make(Attrs, 0, 10)
-	}
-	// One past the limit is let in, so that the pipeline marks the cut.
-	if len(s.attrs) <= maxListLen {
-		s.attrs = append(s.attrs, Attr{key, v})
-	}
+	s.attrs = s.attrs.set(key, v)
+	s.mu.Unlock()
 }
 
 // SetToolCallID records the model's id for the call that a tool span answers.

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -137,10 +138,11 @@ func (s *server) load(requests [][]byte) (c cost) {
 	var failure [clients]any
 	c = measure(func() {
 		var wg sync.WaitGroup
+		var next atomic.Int64 // one queue, as in the Collector's exporter
 		for client := range clients {
 			wg.Go(func() {
 				defer func() { failure[client] = recover() }()
-				for i := client; i < len(requests); i += clients {
+				for i := int(next.Add(1)) - 1; i < len(requests); i = int(next.Add(1)) - 1 {
 					readOK(http.Post(s.otlp+"/v1/traces", "application/x-protobuf", bytes.NewReader(requests[i])))
 				}
 			})

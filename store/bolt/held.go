@@ -36,11 +36,13 @@ func (h *heldRecords) has(record string) bool {
 	return false
 }
 
-// A holding keeps the records of live traces between writes.
+// A holding keeps the records of live traces between writes, and those of the traces
+// that settled last, since a score or an overtaken request often follows.
 type holding struct {
-	traces map[mcpd.TraceID]*heldRecords
-	bytes  int
-	spare  []*heldRecords
+	traces  map[mcpd.TraceID]*heldRecords
+	bytes   int
+	settled []mcpd.TraceID // oldest first
+	spare   []*heldRecords
 }
 
 // take returns all of a trace's records, given how many there are, or none.
@@ -62,18 +64,25 @@ func (h *holding) take(id mcpd.TraceID, stored int) *heldRecords {
 }
 
 // release takes back what take returned. Strings read from it must not be used again.
-func (h *holding) release(id mcpd.TraceID, held *heldRecords, keep bool) {
-	const maxBytes, maxSpare, maxSpareBytes = 16 << 20, 256, 16 << 10
-	if !keep {
-		if len(h.spare) < maxSpare && cap(held.data.Buf) <= maxSpareBytes {
-			h.spare = append(h.spare, held)
-		}
-		return
-	}
+func (h *holding) release(id mcpd.TraceID, held *heldRecords, live bool) {
+	const maxBytes, maxSettled, maxSpareBytes = 16 << 20, 512, 16 << 10
 	// Other processes may settle the traces, so they are not all taken again.
-	if h.traces == nil || h.bytes > maxBytes || len(h.traces) > 2*maxLive {
-		h.traces, h.bytes = map[mcpd.TraceID]*heldRecords{}, 0
+	if h.traces == nil || h.bytes > maxBytes || len(h.traces) > 2*maxLive+maxSettled {
+		*h = holding{traces: map[mcpd.TraceID]*heldRecords{}}
 	}
 	h.traces[id] = held
 	h.bytes += cap(held.data.Buf)
+	if live {
+		return
+	}
+	if h.settled = append(h.settled, id); len(h.settled) <= maxSettled {
+		return
+	}
+	id, h.settled = h.settled[0], h.settled[1:]
+	if oldest := h.traces[id]; oldest != nil {
+		delete(h.traces, id)
+		if h.bytes -= cap(oldest.data.Buf); cap(oldest.data.Buf) <= maxSpareBytes && len(h.spare) < maxSettled {
+			h.spare = append(h.spare, oldest)
+		}
+	}
 }

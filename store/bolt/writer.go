@@ -69,8 +69,8 @@ func (w *writer) transact(s *Store, db *database, fn func(*writeTx) error) error
 	})
 	if err == nil && tx.changed {
 		err = db.commit(func(raw *bbolt.Tx) (err error) {
-			// Grow by a sixteenth at a time, rather than by bbolt's 16 MiB.
-			db.AllocSize = int(min(max(raw.Size()/16, 32<<10), 64<<20))
+			// Grow by a little at a time, rather than by bbolt's 16 MiB.
+			db.AllocSize = int(min(max(raw.Size()/128, 32<<10), 64<<20))
 			for i := 0; err == nil && i < len(plans); i++ {
 				err = plans[i].apply(raw)
 			}
