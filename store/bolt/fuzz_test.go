@@ -98,9 +98,12 @@ func FuzzEntry(f *testing.F) {
 		e.summary = summary
 		damagedOr(e.readSummary(&sc.Summary), func() {
 			require.True(t, slices.IsSorted(backend.IndexKeys(&sc.Summary)))
-			damagedOr(sc.readFacts(), func() {
-				for _, fact := range sc.Facts {
-					require.NotNil(t, sc.CorrelationAt(fact.Correlation))
+			facts, err := sc.facts()
+			damagedOr(err, func() {
+				p := store.Projection{Summary: sc.Summary}
+				backend.ReadFacts(&codec.Reader{Data: facts}, &p)
+				for _, fact := range p.Facts {
+					require.NotNil(t, p.CorrelationAt(fact.Correlation))
 				}
 			})
 		})

@@ -12,16 +12,53 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// An inflater decompresses blocks into memory that it uses again.
+// An inflater decompresses blocks, and keeps the latest in memory that it uses again.
+// Traces that are neighbours in time share their blocks.
 type inflater struct {
-	zstd    *zstd.Decoder
-	scratch sync.Pool // of *block
+	zstd  *zstd.Decoder
+	slots [128]struct { // by the block's number
+		sync.Mutex
+		id blockID
+		block
+	}
+}
+
+// A blockID tells a block from others, and from its own earlier versions.
+type blockID struct {
+	number   uint64
+	size     int
+	checksum [checksumSize]byte
+}
+
+// use calls fn with the contents of a stored block, which are valid during the call.
+func (in *inflater) use(number uint64, value []byte, fn func(*block) error) error {
+	body, err := blocksBucket.verify(blockKey(number), value)
+	if err != nil {
+		return err
+	}
+	slot := &in.slots[number%uint64(len(in.slots))]
+	slot.Lock()
+	defer slot.Unlock()
+	if id := (blockID{number, len(body), [checksumSize]byte(value[len(body):])}); slot.id != id {
+		slot.id = blockID{}
+		if slot.data, err = in.zstd.DecodeAll(unview(body), slot.data[:0]); err != nil {
+			return damaged("block %d: %v", number, err)
+		}
+		if err := slot.parse(); err != nil {
+			return err
+		}
+		slot.id = id
+	}
+	if err = fn(&slot.block); cap(slot.data) > 128<<10 {
+		slot.id, slot.block = blockID{}, block{}
+	}
+	return err
 }
 
 func newInflater() (*inflater, error) {
 	const maxBlock = 1 << 30
 	dec, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(maxBlock), zstd.WithDecoderLowmem(false))
-	return &inflater{zstd: dec, scratch: sync.Pool{New: func() any { return new(block) }}}, err
+	return &inflater{zstd: dec}, err
 }
 
 // eachBlock calls fn with the place in numbers and the contents of each block, which
@@ -40,24 +77,10 @@ func (tx *readTx) eachBlock(numbers []uint64, fn func(i int, b *block) error) er
 	}
 	var next atomic.Int64
 	work := func() error {
-		b := in.scratch.Get().(*block)
 		for i := int(next.Add(1)) - 1; i < len(numbers); i = int(next.Add(1)) - 1 {
-			body, err := blocksBucket.verify(blockKey(numbers[i]), values[i])
-			if err != nil {
+			if err := in.use(numbers[i], values[i], func(b *block) error { return fn(i, b) }); err != nil {
 				return err
 			}
-			if b.data, err = in.zstd.DecodeAll(unview(body), b.data[:0]); err != nil {
-				return damaged("block %d: %v", numbers[i], err)
-			}
-			if err = b.parse(); err == nil {
-				err = fn(i, b)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		if cap(b.data) <= 1<<20 {
-			in.scratch.Put(b)
 		}
 		return nil
 	}

@@ -1,6 +1,7 @@
 package bolt
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -64,19 +65,16 @@ func (s *Store) Scan(ctx context.Context, q store.Query, fn func(*store.Projecti
 	if err != nil {
 		return err
 	}
-	var stopped error
-	err = s.scan(ctx, &scan{filter: filter, copies: new(codec.Arena), visit: func(sc *scan) error {
-		if err := sc.readFacts(); err != nil {
-			return err
-		}
-		defer blameCaller()
-		stopped = fn(&sc.Projection)
-		return stopped
-	}})
-	if stopped != nil {
-		return stopped
-	}
-	return s.wrap("scan", err)
+	stopped, err := backend.Relay(func(emit backend.Emit) error {
+		return s.scan(ctx, &scan{filter: filter, copies: new(codec.Arena), visit: func(sc *scan) error {
+			facts, err := sc.facts()
+			if err != nil {
+				return err
+			}
+			return emit(&sc.Summary, facts)
+		}})
+	}, fn)
+	return cmp.Or(stopped, s.wrap("scan", malformed(err)))
 }
 
 // Size implements [store.Sizer]. It leaves out the file's free pages, which later

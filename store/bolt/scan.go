@@ -26,12 +26,12 @@ type scan struct {
 	filter *backend.Filter
 	pager  *backend.Pager // may be nil
 	visit  func(*scan) error
-	// copies is set if the visit is the caller's code. A view that it kept would
+	// copies is set if strings outlive the visit. A view that was kept would
 	// crash the program once the file is closed.
 	copies *codec.Arena
 
 	// The trace being visited. Its memory is reused, and its strings are views.
-	store.Projection
+	store.Summary
 	entry   entry
 	reader  codec.Reader // in the summary
 	details string       // empty until they are needed
@@ -193,12 +193,11 @@ func (sc *scan) readDetails() error {
 	return sc.entry.readDetails(sc.details)
 }
 
-func (sc *scan) readFacts() error {
+func (sc *scan) facts() (string, error) {
 	if err := sc.loadDetails(); err != nil {
-		return err
+		return "", err
 	}
 	r := codec.Reader{Data: sc.details}
-	r.Data = sc.safe(r.String())
-	backend.ReadFacts(&r, &sc.Projection)
-	return malformed(r.Err)
+	facts := sc.safe(r.String())
+	return facts, malformed(r.Err)
 }

@@ -3,6 +3,7 @@ package bolt
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"github.com/mcpd-go/mcpd"
@@ -95,7 +96,7 @@ func hasEndedRoot(spans []mcpd.SpanRecord) bool {
 
 // projectHeld derives e's projection, from held if that has all its records.
 func (tx *writeTx) projectHeld(e *entry, held *heldRecords) (p *store.Projection, err error) {
-	rows := mcpd.Batch{Spans: tx.rows[:0]}
+	rows := mcpd.Batch{Spans: slices.Grow(tx.rows[:0], e.records.len())}
 	dec := codec.Decoder{TraceID: e.TraceID, Depth: codec.Rows}
 	decode := func(record string) error { return malformed(dec.Record(record, &rows)) }
 	if held.n == e.records.len() {

@@ -32,11 +32,13 @@ type Store struct {
 	mu         sync.Mutex
 	closed     bool
 	traces     map[mcpd.TraceID]*trace
+	arrived    uint64
 	stale      map[*trace]struct{} // written since they were last projected
 	index      *btree.BTreeG[indexEntry]
 	texts      textTable
 	tombstones map[backend.TombstoneKey]backend.Tombstone
 	bytes      int64 // of traces; texts has its own count
+	touched    byte  // keeps the compiler from dropping the loads of walk
 	evicted    store.Deleted
 }
 
@@ -44,7 +46,8 @@ type Store struct {
 type indexEntry struct {
 	key uint64
 	backend.Position
-	trace *trace
+	trace      *trace
+	projection string // the trace's, one cache miss nearer
 }
 
 const allTraces = 0
@@ -164,8 +167,8 @@ func (s *Store) Traces(ctx context.Context, q store.Query) (page store.Page[stor
 		return page, err
 	}
 	defer s.mu.Unlock()
-	s.walk(f, pager, func(_ *trace, p *store.Projection, r *codec.Reader) bool {
-		_ = pager.Take(&p.Summary, r) // we encoded it
+	s.walk(f, pager, func(_ *trace, summary *store.Summary, r *codec.Reader) bool {
+		_ = pager.Take(summary, r) // we encoded it
 		return true
 	})
 	return pager.Page(), nil
@@ -177,36 +180,53 @@ func (s *Store) Scan(ctx context.Context, q store.Query, fn func(*store.Projecti
 	if err != nil {
 		return err
 	}
-	if err := s.lock(ctx); err != nil {
-		return err
-	}
-	defer s.mu.Unlock()
-	s.walk(f, nil, func(_ *trace, p *store.Projection, facts *codec.Reader) bool {
-		backend.ReadFacts(facts, p)
-		err = fn(p)
-		return err == nil
-	})
-	return err
+	stopped, err := backend.Relay(func(emit backend.Emit) error {
+		if err := s.lock(ctx); err != nil {
+			return err
+		}
+		defer s.mu.Unlock()
+		s.walk(f, nil, func(_ *trace, summary *store.Summary, r *codec.Reader) bool { return emit(summary, r.Data) == nil })
+		return nil
+	}, fn)
+	return cmp.Or(stopped, err)
 }
 
 // walk calls fn, newest first, for the traces that match f and that the pager,
 // if there is one, wants. The reader is as MatchStored left it.
-func (s *Store) walk(f *backend.Filter, pager *backend.Pager, fn func(*trace, *store.Projection, *codec.Reader) bool) {
+func (s *Store) walk(f *backend.Filter, pager *backend.Pager, fn func(*trace, *store.Summary, *codec.Reader) bool) {
 	s.project()
 	from := indexEntry{key: allTraces, Position: backend.Newest(f, pager)}
 	if id := f.IndexedID(); id != "" {
 		from.key = backend.IndexKey(id)
 	}
-	var p store.Projection
+	var summary store.Summary
 	var r codec.Reader
 	hasText := s.texts.searcher(f.Text)
+	// Entries are taken a few at a time, and their projections touched first, so that
+	// the processor waits for memory once for all of them.
+	few, done := make([]indexEntry, 0, 32), false
+	visit := func() {
+		for _, e := range few {
+			s.touched += e.projection[0] + e.projection[min(64, len(e.projection)-1)] + e.projection[min(128, len(e.projection)-1)]
+		}
+		for i := 0; i < len(few) && !done; i++ {
+			e := &few[i]
+			r = codec.Reader{Data: e.projection}
+			done = pager != nil && pager.Passed(e.Position) ||
+				f.MatchStored(&r, e.Position, &summary, pager) && hasText(e.trace) && !fn(e.trace, &summary, &r)
+		}
+		few = few[:0]
+	}
 	s.index.DescendLessOrEqual(from, func(e indexEntry) bool {
-		if e.key != from.key || e.Key < f.From || pager != nil && pager.Passed(e.Position) {
+		if e.key != from.key || e.Key < f.From {
 			return false
 		}
-		r = codec.Reader{Data: e.trace.projection}
-		return !f.MatchStored(&r, e.Position, &p.Summary, pager) || !hasText(e.trace) || fn(e.trace, &p, &r)
+		if few = append(few, e); len(few) == cap(few) {
+			visit()
+		}
+		return !done
 	})
+	visit()
 }
 
 // Delete implements [store.Store].
@@ -226,8 +246,8 @@ func (s *Store) Delete(ctx context.Context, sel store.Selector) (deleted store.D
 		}
 	}
 	var doomed []*trace
-	s.walk(f, nil, func(t *trace, p *store.Projection, _ *codec.Reader) bool {
-		deleted.Count(&p.Summary)
+	s.walk(f, nil, func(t *trace, summary *store.Summary, _ *codec.Reader) bool {
+		deleted.Count(summary)
 		doomed = append(doomed, t)
 		return true
 	})

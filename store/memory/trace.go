@@ -1,6 +1,9 @@
 package memory
 
 import (
+	"cmp"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/mcpd-go/mcpd"
@@ -11,7 +14,7 @@ import (
 
 // What the maps and the index cost for each thing they hold, roughly.
 const (
-	traceOverhead  = 800
+	traceOverhead  = 1050
 	recordOverhead = 80 // with its share of the projection
 	textOverhead   = 128
 )
@@ -19,6 +22,7 @@ const (
 // A trace holds its records encoded. That makes them small, and every read a copy.
 type trace struct {
 	id      mcpd.TraceID
+	number  uint64
 	records map[string]struct{}
 	texts   map[uint64]bool // by address; true if searchable
 	bytes   int64
@@ -32,7 +36,8 @@ type trace struct {
 func (s *Store) add(g *backend.Group) {
 	t := s.traces[g.ID]
 	if t == nil {
-		t = &trace{id: g.ID, records: make(map[string]struct{}, g.Len()), texts: map[uint64]bool{}}
+		s.arrived++
+		t = &trace{id: g.ID, number: s.arrived, records: make(map[string]struct{}, g.Len()), texts: map[uint64]bool{}}
 		s.traces[g.ID] = t
 		s.grow(t, traceOverhead)
 	}
@@ -79,7 +84,8 @@ func (s *Store) project() {
 		return
 	}
 	var w codec.Writer
-	for t := range s.stale {
+	// In order of arrival, so that a scan finds the projections side by side in memory.
+	for _, t := range slices.SortedFunc(maps.Keys(s.stale), func(a, b *trace) int { return cmp.Compare(a.number, b.number) }) {
 		s.unlist(t)
 		p := store.Project(t.id, s.decode(t, codec.Rows))
 		w.Buf = w.Buf[:0]
@@ -89,7 +95,7 @@ func (s *Store) project() {
 		t.projection, t.at = string(w.Buf), backend.PositionOf(&p.Summary, store.SortTime)
 		t.keys = append(backend.IndexKeys(&p.Summary), allTraces)
 		for _, key := range t.keys {
-			s.index.ReplaceOrInsert(indexEntry{key, t.at, t})
+			s.index.ReplaceOrInsert(indexEntry{key, t.at, t, t.projection})
 		}
 	}
 	s.stale = map[*trace]struct{}{}

@@ -15,6 +15,7 @@ type Cursor struct {
 
 	path  [maxDepth]step
 	depth int
+	sink  byte // keeps the compiler from dropping the loads of warm
 }
 
 type step struct {
@@ -135,6 +136,7 @@ func (c *Cursor) move(by int) bool {
 		if s.i = 0; by < 0 {
 			s.i = s.n - 1
 		}
+		c.warm(s.data)
 	}
 	if c.depth != height {
 		c.Err = errUneven
@@ -178,4 +180,15 @@ func (t Tree) Vet(keys [][]byte, deleted func(i int) bool) error {
 		}
 	}
 	return c.Err
+}
+
+// warm reads a byte of each cache line of a page that is about to be gone through.
+// The processor then waits for all of them at once, rather than for each in turn.
+func (c *Cursor) warm(page []byte) {
+	const cacheLine, most = 64, 4096
+	var sum byte
+	for i := 0; i < min(len(page), most); i += cacheLine {
+		sum += page[i]
+	}
+	c.sink = sum
 }
