@@ -17,7 +17,7 @@ import (
 
 var (
 	only    = flag.String("only", "", "run only these sections, separated by commas")
-	large   = flag.Bool("large", false, "grow to 10,000,000 spans and 1,000,000 traces; needs 4 GB of disk")
+	large   = flag.Bool("large", false, "grow to 10,000,000 spans and 1,000,000 traces; needs 4 GB of disk and 8 of memory")
 	jaeger  = flag.String("jaeger", "", "path of a Jaeger v2 binary, to compare ingest over OTLP")
 	profile = flag.String("cpuprofile", "", "write a CPU profile to this file")
 )

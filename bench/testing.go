@@ -37,7 +37,9 @@ func benchTesting(dir string) {
 	})
 
 	binary := filepath.Join(dir, "startup")
-	check(exec.Command("go", "build", "-o", binary, "./startup").Run())
+	build := exec.Command("go", "build", "-o", binary, "./startup")
+	build.Env = append(build.Environ(), "GOWORK=off")
+	check(build.Run())
 	inits := regexp.MustCompile(`(?m)^init \S+ @\S+ ms, (\S+) ms clock`)
 	times := make([]time.Duration, 21)
 	for i := range times {

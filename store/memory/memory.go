@@ -46,8 +46,8 @@ type Store struct {
 type indexEntry struct {
 	key uint64
 	backend.Position
-	trace      *trace
-	projection string // the trace's, one cache miss nearer
+	trace          *trace
+	summary, facts string // encoded; here they are one cache miss nearer than in the trace
 }
 
 const allTraces = 0
@@ -108,7 +108,9 @@ func (s *Store) Write(ctx context.Context, b mcpd.Batch) error {
 		if !ok {
 			break
 		}
-		s.evicted.Count(oldest.trace.summary())
+		var summary store.Summary
+		backend.ReadSummary(&codec.Reader{Data: oldest.summary}, oldest.Position, &summary)
+		s.evicted.Count(&summary)
 		s.remove(oldest.trace)
 	}
 	return nil
@@ -167,7 +169,7 @@ func (s *Store) Traces(ctx context.Context, q store.Query) (page store.Page[stor
 		return page, err
 	}
 	defer s.mu.Unlock()
-	s.walk(f, pager, func(_ *trace, summary *store.Summary, r *codec.Reader) bool {
+	s.walk(f, pager, func(_ *indexEntry, summary *store.Summary, r *codec.Reader) bool {
 		_ = pager.Take(summary, r) // we encoded it
 		return true
 	})
@@ -185,7 +187,9 @@ func (s *Store) Scan(ctx context.Context, q store.Query, fn func(*store.Projecti
 			return err
 		}
 		defer s.mu.Unlock()
-		s.walk(f, nil, func(_ *trace, summary *store.Summary, r *codec.Reader) bool { return emit(summary, r.Data) == nil })
+		s.walk(f, nil, func(e *indexEntry, summary *store.Summary, _ *codec.Reader) bool {
+			return emit(summary, e.facts) == nil
+		})
 		return nil
 	}, fn)
 	return cmp.Or(stopped, err)
@@ -193,7 +197,7 @@ func (s *Store) Scan(ctx context.Context, q store.Query, fn func(*store.Projecti
 
 // walk calls fn, newest first, for the traces that match f and that the pager,
 // if there is one, wants. The reader is as MatchStored left it.
-func (s *Store) walk(f *backend.Filter, pager *backend.Pager, fn func(*trace, *store.Summary, *codec.Reader) bool) {
+func (s *Store) walk(f *backend.Filter, pager *backend.Pager, fn func(*indexEntry, *store.Summary, *codec.Reader) bool) {
 	s.project()
 	from := indexEntry{key: allTraces, Position: backend.Newest(f, pager)}
 	if id := f.IndexedID(); id != "" {
@@ -202,18 +206,18 @@ func (s *Store) walk(f *backend.Filter, pager *backend.Pager, fn func(*trace, *s
 	var summary store.Summary
 	var r codec.Reader
 	hasText := s.texts.searcher(f.Text)
-	// Entries are taken a few at a time, and their projections touched first, so that
+	// Entries are taken a few at a time, and their summaries touched first, so that
 	// the processor waits for memory once for all of them.
 	few, done := make([]indexEntry, 0, 32), false
 	visit := func() {
 		for _, e := range few {
-			s.touched += e.projection[0] + e.projection[min(64, len(e.projection)-1)] + e.projection[min(128, len(e.projection)-1)]
+			s.touched += e.summary[0] + e.summary[min(64, len(e.summary)-1)] + e.summary[min(128, len(e.summary)-1)]
 		}
 		for i := 0; i < len(few) && !done; i++ {
 			e := &few[i]
-			r = codec.Reader{Data: e.projection}
+			r = codec.Reader{Data: e.summary}
 			done = pager != nil && pager.Passed(e.Position) ||
-				f.MatchStored(&r, e.Position, &summary, pager) && hasText(e.trace) && !fn(e.trace, &summary, &r)
+				f.MatchStored(&r, e.Position, &summary, pager) && hasText(e.trace) && !fn(e, &summary, &r)
 		}
 		few = few[:0]
 	}
@@ -246,9 +250,9 @@ func (s *Store) Delete(ctx context.Context, sel store.Selector) (deleted store.D
 		}
 	}
 	var doomed []*trace
-	s.walk(f, nil, func(t *trace, summary *store.Summary, _ *codec.Reader) bool {
+	s.walk(f, nil, func(e *indexEntry, summary *store.Summary, _ *codec.Reader) bool {
 		deleted.Count(summary)
-		doomed = append(doomed, t)
+		doomed = append(doomed, e.trace)
 		return true
 	})
 	ids := make([]mcpd.TraceID, len(doomed))

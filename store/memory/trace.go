@@ -28,9 +28,8 @@ type trace struct {
 	bytes   int64
 
 	// These are out of date while the trace is stale.
-	projection string
-	at         backend.Position
-	keys       []uint64
+	at   backend.Position
+	keys []uint64
 }
 
 func (s *Store) add(g *backend.Group) {
@@ -91,11 +90,13 @@ func (s *Store) project() {
 		w.Buf = w.Buf[:0]
 		backend.WriteFigures(&w, &p.Summary)
 		backend.WriteNames(&w, &p.Summary)
+		n := len(w.Buf)
 		backend.WriteFacts(&w, &p)
-		t.projection, t.at = string(w.Buf), backend.PositionOf(&p.Summary, store.SortTime)
+		encoded := string(w.Buf)
+		t.at = backend.PositionOf(&p.Summary, store.SortTime)
 		t.keys = append(backend.IndexKeys(&p.Summary), allTraces)
 		for _, key := range t.keys {
-			s.index.ReplaceOrInsert(indexEntry{key, t.at, t, t.projection})
+			s.index.ReplaceOrInsert(indexEntry{key, t.at, t, encoded[:n], encoded[n:]})
 		}
 	}
 	s.stale = map[*trace]struct{}{}
@@ -118,12 +119,6 @@ func (s *Store) remove(t *trace) {
 	s.bytes -= t.bytes
 	delete(s.traces, t.id)
 	delete(s.stale, t)
-}
-
-func (t *trace) summary() *store.Summary {
-	s := new(store.Summary)
-	backend.ReadSummary(&codec.Reader{Data: t.projection}, t.at, s)
-	return s
 }
 
 // A textTable keeps each distinct text once, for as long as a trace uses it.
