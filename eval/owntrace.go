@@ -43,10 +43,14 @@ func (c *ownTrace) Value(key any) any {
 func (c *ownTrace) start() {
 	subject := &c.shown[len(c.shown)-1]
 	of := subject.Correlation
-	c.traced, c.run = c.rec.StartScorer(mcpd.Detach(c.Context), "eval", mcpd.Correlation{
-		Project: of.Project, Environment: of.Environment, UserID: of.UserID, SessionID: of.Session(),
-	})
+	c.traced, c.run = c.rec.StartScorer(mcpd.Detach(c.Context), "eval", mcpd.Correlation{Project: of.Project, Environment: of.Environment, UserID: of.UserID})
 	c.run.Link(LinkJudges, mcpd.Target{TraceID: subject.TraceID})
+	// The session goes on a span of its own, the first beneath the root. If the model
+	// calls inherited it, they would pass for a turn until the root had arrived.
+	if of.Session() != "" {
+		_, session := c.rec.StartScorer(c.traced, "session", mcpd.Correlation{SessionID: of.Session()})
+		session.End(nil)
+	}
 
 	known := map[string]bool{"": true, of.UserID: true}
 	for _, s := range c.shown {
