@@ -38,12 +38,12 @@ type Filter struct {
 	Now time.Time
 	// From and To bound the start, in nanoseconds, inclusive.
 	From, To int64
-	// Text is nil unless the query searches text, which Match leaves to the store.
+	// Text is nil unless the query searches text, which is left to the store.
 	Text *TextMatcher
 
 	project, environment, session, thread, user, request ID
 	correlated                                           bool
-	named                                                bool   // MatchNames has work to do
+	named                                                bool   // matchNames has work to do
 	literal                                              string // occurs in the stored form of any summary that matches
 	activeBefore                                         time.Time
 }
@@ -105,12 +105,9 @@ func (f *Filter) IDRange() (lo, hi mcpd.TraceID) {
 	return lo, hi
 }
 
-// Match sets s.State, and reports whether s matches all of the query but its text.
-func (f *Filter) Match(s *store.Summary) bool { return f.MatchFigures(s) && f.MatchNames(s) }
-
-// MatchFigures is the half of Match that looks at no list and no free text, so
-// that a store can skip decoding those.
-func (f *Filter) MatchFigures(s *store.Summary) bool {
+// matchFigures sets s.State, and matches the part of the query that needs no list
+// and no free text, so that a store can skip decoding those.
+func (f *Filter) matchFigures(s *store.Summary) bool {
 	if s.SpanCount == 0 && !f.Spanless || f.HasErrors && s.ErrorCount == 0 ||
 		s.Duration < f.MinDuration || s.CostUSD < f.MinCostUSD ||
 		f.Status != "" && s.Status != f.Status || f.Kind != "" && s.Kind != f.Kind {
@@ -123,8 +120,8 @@ func (f *Filter) MatchFigures(s *store.Summary) bool {
 		(f.IDPrefix == "" || strings.HasPrefix(s.TraceID.String(), f.IDPrefix))
 }
 
-// MatchNames is the other half of Match.
-func (f *Filter) MatchNames(s *store.Summary) bool {
+// matchNames matches the rest of the query, but for its text.
+func (f *Filter) matchNames(s *store.Summary) bool {
 	if f.Name != "" && s.Name != f.Name ||
 		f.Model != "" && !slices.Contains(s.Models, f.Model) || f.Tool != "" && !slices.Contains(s.Tools, f.Tool) ||
 		f.Score != (store.ScoreFilter{}) && !slices.ContainsFunc(s.Scores, f.matchScore) ||

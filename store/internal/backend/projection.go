@@ -13,7 +13,7 @@ import (
 // parts, so that a scan reads no further than it must: the figures, the names
 // and the facts. Reading reuses the memory of the destination's lists.
 
-// WriteFigures appends what [Filter.MatchFigures] and [PositionOf] look at, but
+// WriteFigures appends what Filter.matchFigures and [PositionOf] look at, but
 // for the id and the start, under which the caller files it.
 func WriteFigures(w *codec.Writer, s *store.Summary) {
 	w.Fixed(uint64(s.Duration))
@@ -193,7 +193,7 @@ func (f *Filter) MatchStored(r *codec.Reader, at Position, s *store.Summary, pag
 		return false
 	}
 	s.TraceID, s.Start = at.TraceID, codec.FromNanos(at.Key)
-	if ReadFigures(r, s); !f.MatchFigures(s) || pager != nil && !pager.Wants(PositionOf(s, pager.Sort)) {
+	if ReadFigures(r, s); !f.matchFigures(s) || pager != nil && !pager.Wants(PositionOf(s, pager.Sort)) {
 		return false
 	}
 	if pager != nil && !f.named {
@@ -203,5 +203,5 @@ func (f *Filter) MatchStored(r *codec.Reader, at Position, s *store.Summary, pag
 	if ReadNames(r, s); pager != nil && r.Err == nil {
 		r.Data = names
 	}
-	return f.MatchNames(s)
+	return f.matchNames(s)
 }

@@ -91,7 +91,7 @@ func spanStrings(s *mcpd.SpanRecord) [10]*string {
 
 // Span appends a span: first what a projection needs, then the rest.
 func (e *Encoder) Span(s *mcpd.SpanRecord) {
-	e.SpanRow(s)
+	e.spanRow(s)
 	e.attrs(s.Attributes)
 	e.attrs(s.Parameters)
 	e.Len(len(s.Links))
@@ -122,8 +122,8 @@ func (e *Encoder) Span(s *mcpd.SpanRecord) {
 	}
 }
 
-// SpanRow appends the part of a span that a projection needs.
-func (e *Encoder) SpanRow(s *mcpd.SpanRecord) {
+// spanRow appends the part of a span that a projection needs.
+func (e *Encoder) spanRow(s *mcpd.SpanRecord) {
 	e.begin(tagSpan)
 	has := e.Flags(
 		!s.ParentSpanID.IsZero(), !s.End.IsZero(), s.Usage != nil, s.CostUSD != nil,
