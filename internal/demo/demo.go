@@ -4,7 +4,9 @@ package demo
 
 import (
 	"context"
+	"math"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,7 +19,8 @@ const (
 )
 
 // Fill records two days of finished runs, and returns once they are kept. Among
-// the newest are a failed, an interrupted and a partial one.
+// the newest are a failed, an interrupted and a partial one. They tell the same
+// story whenever it is called: only their ids and times differ.
 func Fill(ctx context.Context, rec *mcpd.Recorder) error {
 	// The builders read the real clock, so they play to a recorder of their own,
 	// and the records get their times on the way to rec.
@@ -34,9 +37,8 @@ func Fill(ctx context.Context, rec *mcpd.Recorder) error {
 		return &take{rec: backstage, now: now.Add(-ago), times: times, random: fork(random)}
 	}
 	for n := 0; n < episodes && ctx.Err() == nil; {
-		// Traffic swells and ebbs over the day.
 		ago := 20*time.Minute + time.Duration(random.Float64()*float64(history))
-		if t := at(ago); random.Float64() < busyness(t.now) {
+		if t := at(ago); random.Float64() < busyness(ago) {
 			t.outage = ago > 9*time.Hour && ago < 11*time.Hour
 			t.episode(ctx)
 			n++
@@ -54,8 +56,8 @@ func Fill(ctx context.Context, rec *mcpd.Recorder) error {
 	}
 
 	batch := times.apply(played.records())
-	interrupt(&batch, interrupted, now.Add(-19*time.Minute+9*time.Second))
-	dropRoot(&batch, partial)
+	interrupt(&batch, interrupted)
+	batch.Spans = slices.DeleteFunc(batch.Spans, rootOf(partial))
 	for batch.Len() > 0 {
 		var head mcpd.Batch
 		head, batch = batch.Split(2000)
@@ -77,10 +79,9 @@ func Live(ctx context.Context, rec *mcpd.Recorder) {
 	}
 }
 
-// busyness is the traffic at a time of day, from 0 to 1.
-func busyness(t time.Time) float64 {
-	fromPeak := float64(min((t.Hour()+10)%24, (38-t.Hour())%24))
-	return 1 - fromPeak/15
+// busyness is the traffic some time ago, from 0 to 1. It peaks once a day.
+func busyness(ago time.Duration) float64 {
+	return 0.6 + 0.4*math.Cos(2*math.Pi*(ago.Hours()-3)/24)
 }
 
 // episode plays a conversation or a job, chosen at random.

@@ -2,7 +2,9 @@ package demo_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -61,6 +63,22 @@ func TestFill(t *testing.T) {
 	} {
 		assert.Positive(t, n, name)
 	}
+}
+
+func TestFillTellsOneStoryAtAnyHour(t *testing.T) {
+	tell := func(hour time.Duration) (story []string) {
+		synctest.Test(t, func(t *testing.T) {
+			time.Sleep(hour * time.Hour)
+			rec, st := open(t)
+			require.NoError(t, demo.Fill(t.Context(), rec))
+			for s, err := range store.All(t.Context(), st, store.Query{}) {
+				require.NoError(t, err)
+				story = append(story, fmt.Sprint(time.Since(s.Start), s.Name, s.State, s.Status, s.SpanCount, s.Duration, s.Usage))
+			}
+		})
+		return story
+	}
+	assert.Equal(t, tell(3), tell(11))
 }
 
 func TestLiveEndsItsRunsWithTheContext(t *testing.T) {

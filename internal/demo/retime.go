@@ -66,8 +66,10 @@ func (t *timetable) apply(b mcpd.Batch) mcpd.Batch {
 	return b
 }
 
-// interrupt leaves of a trace what a process that died at a given time would have.
-func interrupt(b *mcpd.Batch, id mcpd.TraceID, at time.Time) {
+// interrupt leaves of a trace what a process that died halfway through would have.
+func interrupt(b *mcpd.Batch, id mcpd.TraceID) {
+	root := b.Spans[slices.IndexFunc(b.Spans, rootOf(id))]
+	at := root.Start.Add(root.End.Sub(root.Start) / 2)
 	lost := func(h mcpd.Header) bool { return h.TraceID == id && h.Time.After(at) }
 	b.Logs = slices.DeleteFunc(b.Logs, func(r mcpd.Log) bool { return lost(r.Header) })
 	b.Metrics = slices.DeleteFunc(b.Metrics, func(r mcpd.Metric) bool { return lost(r.Header) })
@@ -81,6 +83,6 @@ func interrupt(b *mcpd.Batch, id mcpd.TraceID, at time.Time) {
 	}
 }
 
-func dropRoot(b *mcpd.Batch, id mcpd.TraceID) {
-	b.Spans = slices.DeleteFunc(b.Spans, func(s mcpd.SpanRecord) bool { return s.TraceID == id && s.ParentSpanID.IsZero() })
+func rootOf(id mcpd.TraceID) func(mcpd.SpanRecord) bool {
+	return func(s mcpd.SpanRecord) bool { return s.TraceID == id && s.ParentSpanID.IsZero() }
 }
