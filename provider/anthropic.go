@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/mcpd-go/mcpd"
-	"github.com/mcpd-go/mcpd/provider/internal/tape"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 // anthropicAPI is Anthropic's Messages, also on Bedrock and Vertex.

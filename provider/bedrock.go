@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/mcpd-go/mcpd"
-	"github.com/mcpd-go/mcpd/provider/internal/tape"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 var (

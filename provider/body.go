@@ -12,8 +12,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/mcpd-go/mcpd/internal/tape"
 	"github.com/mcpd-go/mcpd/provider/internal/frame"
-	"github.com/mcpd-go/mcpd/provider/internal/tape"
 )
 
 // maxExcerpt bounds what is kept of a body that cannot be read, for its error.

@@ -10,7 +10,7 @@ import (
 	"sync"
 
 	"github.com/mcpd-go/mcpd"
-	"github.com/mcpd-go/mcpd/provider/internal/tape"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 // The attributes of a model call.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/mcpd-go/mcpd"
-	"github.com/mcpd-go/mcpd/provider/internal/tape"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 // chatAPI is OpenAI's Chat Completions, as its many hosts speak it, and the older

@@ -2,7 +2,7 @@ package provider
 
 import (
 	"github.com/mcpd-go/mcpd"
-	"github.com/mcpd-go/mcpd/provider/internal/tape"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 // embeddingAPI is the embeddings of OpenAI and its imitators, Gemini, Vertex,

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/mcpd-go/mcpd"
-	"github.com/mcpd-go/mcpd/provider/internal/tape"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 // The types of error that are ours rather than a provider's.

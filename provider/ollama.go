@@ -2,7 +2,7 @@ package provider
 
 import (
 	"github.com/mcpd-go/mcpd"
-	"github.com/mcpd-go/mcpd/provider/internal/tape"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 // ollamaAPI is Ollama's /api/chat and /api/generate. Its messages are close

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/mcpd-go/mcpd"
-	"github.com/mcpd-go/mcpd/provider/internal/tape"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 // partServerToolCall is a call to a tool that the provider runs. It stays a part

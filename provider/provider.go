@@ -23,7 +23,7 @@ import (
 	"unsafe"
 
 	"github.com/mcpd-go/mcpd"
-	"github.com/mcpd-go/mcpd/provider/internal/tape"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 // Options configures [Client] and [Transport]. Each zero field means its default.

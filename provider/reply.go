@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/mcpd-go/mcpd"
-	"github.com/mcpd-go/mcpd/provider/internal/tape"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 // Bounds on what an endless stream can make us hold.
