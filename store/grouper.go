@@ -1,10 +1,11 @@
 package store
 
 import (
-	"encoding/binary"
 	"slices"
-	"strings"
+	"sync"
 	"time"
+
+	"github.com/mcpd-go/mcpd/store/internal/codec"
 )
 
 // A grouper adds up projections. It allocates for each group, not for each trace.
@@ -13,7 +14,8 @@ type grouper struct {
 	unit   Unit
 	byKey  map[string]*numberedGroup
 	groups []*Group
-	key    []byte
+	spare  []numberedGroup
+	key    codec.Writer
 	// recent holds the groups of the trace at hand, whose spans have few keys.
 	recent []recentGroup
 
@@ -118,27 +120,31 @@ func (g *grouper) findRecent(s *Summary, f *Fact) *numberedGroup {
 
 // find returns the group of a fact, and makes it if it is new.
 func (g *grouper) find(s *Summary, f *Fact) *numberedGroup {
-	g.key = g.key[:0]
+	g.key.Buf = g.key.Buf[:0]
 	for _, d := range g.By {
 		if d == ByTime {
-			g.key = binary.LittleEndian.AppendUint64(g.key, uint64(g.bucket(s.Start)))
-			continue
+			g.key.Fixed(uint64(g.bucket(s.Start)))
+		} else {
+			g.key.String(valueOf(d, s, f))
 		}
-		value := valueOf(d, s, f)
-		g.key = append(binary.AppendUvarint(g.key, uint64(len(value))), value...)
 	}
-	if found := g.byKey[string(g.key)]; found != nil {
+	if found := g.byKey[string(g.key.Buf)]; found != nil {
 		return found
 	}
-	group := &numberedGroup{number: int32(len(g.groups))}
+	if len(g.spare) == 0 {
+		g.spare = make([]numberedGroup, min(1+len(g.groups), 256))
+	}
+	group, key := &g.spare[0], string(g.key.Buf)
+	g.spare, group.number = g.spare[1:], int32(len(g.groups))
+	r := codec.Reader{Data: key}
 	for _, d := range g.By {
 		if d == ByTime {
-			group.Key.Time = time.Unix(0, g.bucket(s.Start)).UTC()
+			group.Key.Time = r.Time()
 		} else {
-			*group.Key.field(d) = strings.Clone(valueOf(d, s, f))
+			*group.Key.field(d) = r.String()
 		}
 	}
-	g.byKey[string(g.key)], g.groups = group, append(g.groups, &group.Group)
+	g.byKey[key], g.groups = group, append(g.groups, &group.Group)
 	return group
 }
 
@@ -176,7 +182,15 @@ func valueOf(d Dimension, s *Summary, f *Fact) string {
 
 // finish returns the groups, and a total that has only its percentiles.
 func (g *grouper) finish() (groups []*Group, total Group) {
-	total.Latency = g.latencies.percentiles(len(g.groups), func(i int) *Percentiles { return &g.groups[i].Latency })
-	total.TimeToFirstToken = g.firstTokens.percentiles(len(g.groups), func(i int) *Percentiles { return &g.groups[i].TimeToFirstToken })
+	var wg sync.WaitGroup
+	wg.Go(func() { total.Latency = g.latencies.ofAll() })
+	wg.Go(func() { total.TimeToFirstToken = g.firstTokens.ofAll() })
+	if len(g.By) > 0 {
+		wg.Go(func() {
+			g.firstTokens.ofGroups(len(g.groups), func(i int) *Percentiles { return &g.groups[i].TimeToFirstToken })
+		})
+		g.latencies.ofGroups(len(g.groups), func(i int) *Percentiles { return &g.groups[i].Latency })
+	}
+	wg.Wait()
 	return g.groups, total
 }

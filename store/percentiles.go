@@ -39,32 +39,46 @@ func (s *samples) add(group int32, d time.Duration) {
 	s.n++
 }
 
-// percentiles fills in those of each of so many groups, and returns those of all.
-func (s *samples) percentiles(groups int, of func(group int) *Percentiles) Percentiles {
-	next := make([]int, groups+1) // where each group's next value goes
+// each yields the values and their groups, a chunk at a time.
+func (s *samples) each(yield func([]time.Duration, []int32) bool) {
 	for i, c := range s.chunks {
-		for _, group := range c.groups[:min(chunkSize, s.n-i*chunkSize)] {
+		if n := min(chunkSize, s.n-i*chunkSize); !yield(c.values[:n], c.groups[:n]) {
+			return
+		}
+	}
+}
+
+// ofAll returns the percentiles of all the values.
+func (s *samples) ofAll() Percentiles {
+	all := make([]time.Duration, 0, s.n)
+	for values := range s.each {
+		all = append(all, values...)
+	}
+	return percentilesOf(all)
+}
+
+// ofGroups fills in the percentiles of each of so many groups.
+func (s *samples) ofGroups(n int, of func(group int) *Percentiles) {
+	next := make([]int, n+1) // where each group's next value goes
+	for _, groups := range s.each {
+		for _, group := range groups {
 			next[group+1]++
 		}
 	}
-	for group := range groups {
+	for group := range n {
 		next[group+1] += next[group]
 	}
-	values := make([]time.Duration, s.n)
-	for i, c := range s.chunks {
-		for j, group := range c.groups[:min(chunkSize, s.n-i*chunkSize)] {
-			values[next[group]] = c.values[j]
+	sorted := make([]time.Duration, s.n)
+	for values, groups := range s.each {
+		for i, group := range groups {
+			sorted[next[group]] = values[i]
 			next[group]++
 		}
 	}
 	from := 0
-	for group, to := range next[:groups] {
-		*of(group), from = percentilesOf(values[from:to]), to
+	for group, to := range next[:n] {
+		*of(group), from = percentilesOf(sorted[from:to]), to
 	}
-	if groups == 1 {
-		return *of(0)
-	}
-	return percentilesOf(values)
 }
 
 // nearestRank returns the place, from 1, of a percentile among n values.

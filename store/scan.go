@@ -13,8 +13,8 @@ func unpaged(q Query) Query {
 
 // scanSummaries calls fn for each trace that matches q, on the terms of [Scanner].
 func scanSummaries(ctx context.Context, st Store, q Query, fn func(*Summary)) error {
-	if _, ok := st.(Scanner); ok {
-		return scanProjections(ctx, st, q, func(p *Projection) { fn(&p.Summary) })
+	if scanner, ok := st.(Scanner); ok {
+		return scanner.ScanSummaries(ctx, unpaged(q), untilDone(ctx, fn))
 	}
 	for s, err := range All(ctx, st, unpaged(q)) {
 		if err != nil {
@@ -28,14 +28,7 @@ func scanSummaries(ctx context.Context, st Store, q Query, fn func(*Summary)) er
 // scanProjections is scanSummaries with the facts.
 func scanProjections(ctx context.Context, st Store, q Query, fn func(*Projection)) error {
 	if scanner, ok := st.(Scanner); ok {
-		n := 0
-		return scanner.Scan(ctx, unpaged(q), func(p *Projection) error {
-			fn(p)
-			if n++; n%1024 == 0 {
-				return ctx.Err()
-			}
-			return nil
-		})
+		return scanner.Scan(ctx, unpaged(q), untilDone(ctx, fn))
 	}
 	return eachOutline(ctx, st, unpaged(q), func(*Summary) bool { return true }, func(t *Trace) bool {
 		p := Project(t.Summary.TraceID, t.Records())
@@ -43,6 +36,18 @@ func scanProjections(ctx context.Context, st Store, q Query, fn func(*Projection
 		fn(&p)
 		return true
 	})
+}
+
+// untilDone makes fn end its scan soon after the context ends.
+func untilDone[T any](ctx context.Context, fn func(T)) func(T) error {
+	n := 0
+	return func(v T) error {
+		fn(v)
+		if n++; n%1024 == 0 {
+			return ctx.Err()
+		}
+		return nil
+	}
 }
 
 // eachOutline reads the traces that match q and are wanted, until fn returns

@@ -64,6 +64,8 @@ type Scanner interface {
 	// ignoring q's Sort, Limit and Cursor. The projection and its lists are
 	// valid only during the call, and fn must not use the store.
 	Scan(ctx context.Context, q Query, fn func(*Projection) error) error
+	// ScanSummaries is like Scan, but leaves out the facts, which is faster.
+	ScanSummaries(ctx context.Context, q Query, fn func(*Summary) error) error
 }
 
 // A Sizer is a store that knows how many bytes its records take.

@@ -18,7 +18,7 @@ func blockKey(number uint64) []byte { return binary.BigEndian.AppendUint64(nil, 
 
 func (b *block) parse() error {
 	b.items = b.items[:0]
-	r := codec.Reader{Data: view(b.data)}
+	r := codec.Reader{Data: codec.View(b.data)}
 	for r.Data != "" {
 		if len(b.items) == maxSlots {
 			return damaged("a block has too many items")

@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/mcpd-go/mcpd/store/bolt/internal/pages"
+	"github.com/mcpd-go/mcpd/store/internal/codec"
 )
 
 // A bucket checks what it reads. Each value ends with a CRC-32C of its bucket, its
@@ -68,7 +69,7 @@ func (id bucketID) holds(key, value []byte) bool {
 }
 
 // bodyOf returns a value without its checksum.
-func bodyOf(value []byte) string { return view(value[:len(value)-checksumSize]) }
+func bodyOf(value []byte) string { return codec.View(value[:len(value)-checksumSize]) }
 
 func (id bucketID) verify(key, value []byte) (body string, err error) {
 	if !id.holds(key, value) {
@@ -76,8 +77,6 @@ func (id bucketID) verify(key, value []byte) (body string, err error) {
 	}
 	return bodyOf(value), nil
 }
-
-func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 func unview(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
 

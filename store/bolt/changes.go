@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"go.etcd.io/bbolt"
+
+	"github.com/mcpd-go/mcpd/store/internal/codec"
 )
 
 // changes are what a transaction does to a bucket: new values, and nil for those
@@ -17,7 +19,7 @@ type changes map[string][]byte
 func (b *bucket) put(key, body []byte) {
 	both := append(make([]byte, 0, len(key)+checksumSize+len(body)), key...)
 	both = b.id.appendValue(both, key, body)
-	b.changes[view(both[:len(key)])] = both[len(key):]
+	b.changes[codec.View(both[:len(key)])] = both[len(key):]
 }
 
 func (b *bucket) delete(key []byte) { b.changes[string(key)] = nil }

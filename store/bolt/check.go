@@ -41,7 +41,7 @@ func (s *Store) Check(ctx context.Context) error {
 		})
 	})
 	if err == nil && len(c.faults) == 0 { // else it would say the same again
-		err = errors.Join(c.checkRecords(ctx, s, liveBucket), c.checkRecords(ctx, s, idsBucket))
+		err = errors.Join(c.checkRecords(ctx, s, liveBucket), c.checkRecords(ctx, s, summariesBucket))
 	}
 	if c.more > 0 {
 		c.faults = append(c.faults, fmt.Errorf("and %d more faults", c.more))
@@ -133,7 +133,8 @@ func (tx *readTx) checkFiling(at backend.Position, summary string) (int, error) 
 	return len(keys), err
 }
 
-// checkRecords decodes the traces of a bucket that is in order of id, a slice at a time.
+// checkRecords decodes the traces of a bucket, a slice at a time. In order of
+// time, one trace mostly finds its blocks decompressed for the last.
 func (c *checker) checkRecords(ctx context.Context, s *Store, id bucketID) (err error) {
 	for from, more := []byte(nil), true; more && err == nil; {
 		more = false
@@ -144,12 +145,13 @@ func (c *checker) checkRecords(ctx context.Context, s *Store, id bucketID) (err 
 					from = bytes.Clone(key)
 					return false, nil
 				}
-				e, err := tx.find(mcpd.TraceID(key))
+				trace := mcpd.TraceID(key[len(key)-len(mcpd.TraceID{}):])
+				e, err := tx.find(trace)
 				if err == nil {
 					_, err = tx.records(e, codec.Whole)
 				}
 				if err != nil {
-					_ = c.fault(fmt.Errorf("trace %x: %w", key, err))
+					_ = c.fault(fmt.Errorf("trace %s: %w", trace, err))
 				}
 				return true, nil
 			})

@@ -74,7 +74,7 @@ func (e *entry) setProjection(p *store.Projection, w *codec.Writer) {
 	backend.WriteNames(w, &p.Summary)
 	n := len(w.Buf)
 	backend.WriteFacts(w, p)
-	e.summary, e.facts = view(w.Buf[:n]), view(w.Buf[n:])
+	e.summary, e.facts = codec.View(w.Buf[:n]), codec.View(w.Buf[n:])
 	e.Key = codec.Nanos(p.Start)
 }
 

@@ -56,7 +56,7 @@ func FuzzAddressSet(f *testing.F) {
 		added.normalize()
 		var w codec.Writer
 		added.write(&w)
-		r = codec.Reader{Data: view(w.Buf)}
+		r = codec.Reader{Data: codec.View(w.Buf)}
 		again.read(&r)
 		require.NoError(t, r.Err)
 		require.Equal(t, addresses, slices.Collect(again.all()))

@@ -19,7 +19,7 @@ func (h *heldRecords) add(record string) error {
 }
 
 func (h *heldRecords) each(fn func(record string) error) error {
-	for r := (codec.Reader{Data: view(h.data.Buf)}); r.Data != ""; {
+	for r := (codec.Reader{Data: codec.View(h.data.Buf)}); r.Data != ""; {
 		if err := fn(r.String()); err != nil {
 			return err
 		}
@@ -28,7 +28,7 @@ func (h *heldRecords) each(fn func(record string) error) error {
 }
 
 func (h *heldRecords) has(record string) bool {
-	for r := (codec.Reader{Data: view(h.data.Buf)}); r.Data != ""; {
+	for r := (codec.Reader{Data: codec.View(h.data.Buf)}); r.Data != ""; {
 		if r.String() == record {
 			return true
 		}

@@ -83,5 +83,5 @@ func projectLive(e *entry, value string, rows mcpd.Batch) *liveProjection {
 	var details codec.Writer
 	e.setProjection(new(store.Project(e.TraceID, rows)), new(codec.Writer))
 	e.writeDetails(&details)
-	return &liveProjection{strings.Clone(value), e.Position, strings.Clone(e.summary), view(details.Buf)}
+	return &liveProjection{strings.Clone(value), e.Position, strings.Clone(e.summary), codec.View(details.Buf)}
 }

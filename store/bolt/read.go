@@ -61,12 +61,24 @@ func (s *Store) Traces(ctx context.Context, q store.Query) (page store.Page[stor
 
 // Scan implements [store.Scanner].
 func (s *Store) Scan(ctx context.Context, q store.Query, fn func(*store.Projection) error) error {
+	return s.relay(ctx, q, true, fn)
+}
+
+// ScanSummaries implements [store.Scanner].
+func (s *Store) ScanSummaries(ctx context.Context, q store.Query, fn func(*store.Summary) error) error {
+	return s.relay(ctx, q, false, func(p *store.Projection) error { return fn(&p.Summary) })
+}
+
+func (s *Store) relay(ctx context.Context, q store.Query, withFacts bool, fn func(*store.Projection) error) error {
 	filter, err := backend.NewFilter(q, s.opts.Now())
 	if err != nil {
 		return err
 	}
 	stopped, err := backend.Relay(func(emit backend.Emit) error {
 		return s.scan(ctx, &scan{filter: filter, copies: new(codec.Arena), visit: func(sc *scan) error {
+			if !withFacts {
+				return emit(&sc.Summary, "")
+			}
 			facts, err := sc.facts()
 			if err != nil {
 				return err

@@ -198,6 +198,6 @@ func (sc *scan) facts() (string, error) {
 		return "", err
 	}
 	r := codec.Reader{Data: sc.details}
-	facts := sc.safe(r.String())
+	facts := r.String()
 	return facts, malformed(r.Err)
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/mcpd-go/mcpd/store/internal/backend"
+	"github.com/mcpd-go/mcpd/store/internal/codec"
 )
 
 // A search looks for a phrase in the texts of many traces. It reads each block
@@ -40,7 +41,7 @@ func (s *search) inAny(texts addressSet) (bool, error) {
 func (s *search) read(numbers []uint64) error {
 	hits := make([][]int, len(numbers))
 	err := s.tx.eachBlock(numbers, func(i int, b *block) error {
-		if !s.matcher.Match(view(b.data)) {
+		if !s.matcher.Match(codec.View(b.data)) {
 			return nil
 		}
 		for slot, text := range b.items {

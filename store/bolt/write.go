@@ -131,12 +131,12 @@ func (tx *writeTx) appendRecords(g *backend.Group, e *entry, held *heldRecords, 
 	}
 	tx.encoder.Each(&g.Batch, func(record []byte) {
 		if !huge {
-			if held.has(view(record)) {
+			if held.has(codec.View(record)) {
 				return
 			}
-			_ = held.add(view(record))
+			_ = held.add(codec.View(record))
 		}
-		e.records.add(tx.addItem(recordStream, view(record)))
+		e.records.add(tx.addItem(recordStream, codec.View(record)))
 		added = true
 	})
 	tx.encoder.Share = nil

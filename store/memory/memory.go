@@ -178,6 +178,15 @@ func (s *Store) Traces(ctx context.Context, q store.Query) (page store.Page[stor
 
 // Scan implements [store.Scanner].
 func (s *Store) Scan(ctx context.Context, q store.Query, fn func(*store.Projection) error) error {
+	return s.relay(ctx, q, true, fn)
+}
+
+// ScanSummaries implements [store.Scanner].
+func (s *Store) ScanSummaries(ctx context.Context, q store.Query, fn func(*store.Summary) error) error {
+	return s.relay(ctx, q, false, func(p *store.Projection) error { return fn(&p.Summary) })
+}
+
+func (s *Store) relay(ctx context.Context, q store.Query, withFacts bool, fn func(*store.Projection) error) error {
 	f, err := backend.NewFilter(q, s.opts.Now())
 	if err != nil {
 		return err
@@ -188,6 +197,9 @@ func (s *Store) Scan(ctx context.Context, q store.Query, fn func(*store.Projecti
 		}
 		defer s.mu.Unlock()
 		s.walk(f, nil, func(e *indexEntry, summary *store.Summary, _ *codec.Reader) bool {
+			if !withFacts {
+				return emit(summary, "") == nil
+			}
 			return emit(summary, e.facts) == nil
 		})
 		return nil

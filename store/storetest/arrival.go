@@ -148,7 +148,14 @@ func testAnyOrder(f *fixture) {
 		f.same(sum, f.stats(store.Query{}, by).Total.Totals, "by %s", by)
 	}
 	if scanner, ok := f.Store.(store.Scanner); ok {
+		spans := map[mcpd.TraceID]int{}
+		require.NoError(f, scanner.ScanSummaries(f.ctx, store.Query{}, func(s *store.Summary) error {
+			spans[s.TraceID] += s.SpanCount
+			return nil
+		}))
+		assert.Len(f, spans, len(records))
 		require.NoError(f, scanner.Scan(f.ctx, store.Query{}, func(p *store.Projection) error {
+			assert.Equal(f, p.SpanCount, spans[p.TraceID])
 			assert.Equal(f, store.Project(p.TraceID, records[p.TraceID]).Facts, append([]store.Fact{}, p.Facts...))
 			delete(records, p.TraceID)
 			return nil

@@ -95,7 +95,8 @@ func testLifecycle(f *fixture) {
 		}
 		enough, calls := errors.New("enough"), 0
 		assert.ErrorIs(f, scanner.Scan(f.ctx, store.Query{}, func(*store.Projection) error { calls++; return enough }), enough)
-		assert.Equal(f, 1, calls)
+		assert.ErrorIs(f, scanner.ScanSummaries(f.ctx, store.Query{}, func(*store.Summary) error { calls++; return enough }), enough)
+		assert.Equal(f, 2, calls)
 	})
 	f.run("concurrent use", testConcurrency)
 	f.run("after Close", func(f *fixture) {

@@ -1,8 +1,10 @@
 package backend
 
 import (
+	"slices"
 	"strings"
 	"time"
+	"unique"
 
 	"github.com/mcpd-go/mcpd"
 	"github.com/mcpd-go/mcpd/store"
@@ -97,7 +99,10 @@ func ReadNames(r *codec.Reader, s *store.Summary) {
 	}
 }
 
-var families = codec.Enum[mcpd.Family]{"model", "tool", "agent", "other", "workflow", "retrieval", "evaluation"}
+// A fact starts with its flags and, in the low familyBits, its family's place here.
+const familyBits = 3
+
+var families = [1 << familyBits]mcpd.Family{"model", "tool", "agent", "other", "workflow", "retrieval", "evaluation"}
 
 // WriteFacts appends a projection's facts. Models and tools are numbered by the
 // summary's lists, and a provider is written only when it changes.
@@ -107,9 +112,9 @@ func WriteFacts(w *codec.Writer, p *store.Projection) {
 	for i := range p.Facts {
 		f := &p.Facts[i]
 		billed := f.ModelCalls > 0 || f.Model != "" || f.Provider != "" || f.TimeToFirstToken != 0 || f.CostUSD != 0 || f.Usage != mcpd.Usage{}
-		has := w.Flags(billed, billed && f.Provider != provider, f.ToolCalls > 0, f.Correlation != 0,
-			f.ModelCalls > 0, f.Failed, f.UnpricedCalls > 0, f.UnmeteredCalls > 0, f.Open)
-		families.Write(w, f.Family)
+		has := codec.FlagsOf(billed, billed && f.Provider != provider, f.ToolCalls > 0, f.ModelCalls > 0,
+			f.Correlation != 0, f.Failed, f.UnpricedCalls > 0, f.UnmeteredCalls > 0, f.Open)
+		w.Uint(uint64(has)<<familyBits | uint64(slices.Index(families[:], f.Family)))
 		w.Uint(uint64(f.Duration))
 		if has.Next() {
 			writeName(w, p.Models, f.Model)
@@ -124,7 +129,7 @@ func WriteFacts(w *codec.Writer, p *store.Projection) {
 		if has.Next() {
 			writeName(w, p.Tools, f.Tool)
 		}
-		if has.Next() {
+		if f.Correlation != 0 {
 			w.Len(f.Correlation)
 		}
 	}
@@ -135,14 +140,19 @@ func writeName(w *codec.Writer, names []string, name string) {
 	codec.Enum[string](names[:min(len(names), 64)]).Write(w, name)
 }
 
-// ReadFacts is the inverse of WriteFacts. The names must have been read.
+// ReadFacts is the inverse of WriteFacts. The names must have been read. The facts
+// share no memory with the reader.
 func ReadFacts(r *codec.Reader, p *store.Projection) {
 	p.Facts = codec.Resize(p.Facts, r.Len())
 	clear(p.Facts)
 	provider := ""
 	for i := range p.Facts {
-		f, has := &p.Facts[i], r.Flags()
-		f.Family, f.Duration = families.Read(r), time.Duration(r.Uint())
+		f, head := &p.Facts[i], r.Uint()
+		f.Family, f.Duration = families[head%(1<<familyBits)], time.Duration(r.Uint())
+		has := codec.Flags(head >> familyBits)
+		if has == 0 {
+			continue
+		}
 		billed := has.Next()
 		if billed {
 			f.Model = codec.Enum[string](p.Models).Read(r)
@@ -150,7 +160,7 @@ func ReadFacts(r *codec.Reader, p *store.Projection) {
 			f.CostUSD, f.TimeToFirstToken = r.Float(), time.Duration(r.Uint())
 		}
 		if has.Next() {
-			provider = r.String()
+			provider = unique.Make(r.String()).Value()
 		}
 		if billed {
 			f.Provider = provider
@@ -158,6 +168,7 @@ func ReadFacts(r *codec.Reader, p *store.Projection) {
 		if has.Next() {
 			f.ToolCalls, f.Tool = 1, codec.Enum[string](p.Tools).Read(r)
 		}
+		f.ModelCalls = one(has.Next())
 		if has.Next() {
 			if n := r.Uint(); n <= uint64(len(p.OtherCorrelations)) {
 				f.Correlation = int(n)
@@ -165,8 +176,7 @@ func ReadFacts(r *codec.Reader, p *store.Projection) {
 				r.Fail()
 			}
 		}
-		f.ModelCalls, f.Failed = one(has.Next()), has.Next()
-		f.UnpricedCalls, f.UnmeteredCalls, f.Open = one(has.Next()), one(has.Next()), has.Next()
+		f.Failed, f.UnpricedCalls, f.UnmeteredCalls, f.Open = has.Next(), one(has.Next()), one(has.Next()), has.Next()
 	}
 }
 

@@ -9,12 +9,13 @@ import (
 )
 
 // An Emit passes on a summary, whose memory it swaps for other, and its encoded
-// facts. Their strings must stay valid. After an error the scan must stop.
+// facts, if any, which it copies. The summary's strings must stay valid. After an
+// error the scan must stop.
 type Emit func(s *store.Summary, facts string) error
 
 type relayed struct {
 	store.Summary
-	facts string
+	facts []byte
 }
 
 var errStopped = errors.New("stopped")
@@ -47,7 +48,7 @@ func Relay(scan func(Emit) error, fn func(*store.Projection) error) (fnErr, scan
 			}
 			batch = batch[:len(batch)+1]
 			last := &batch[len(batch)-1]
-			last.Summary, *s, last.facts = *s, last.Summary, facts
+			last.Summary, *s, last.facts = *s, last.Summary, append(last.facts[:0], facts...)
 			return nil
 		})
 		full <- batch
@@ -64,10 +65,12 @@ func Relay(scan func(Emit) error, fn func(*store.Projection) error) (fnErr, scan
 	var p store.Projection
 	for batch := range full {
 		for i := range batch {
-			r := codec.Reader{Data: batch[i].facts}
 			p.Summary = batch[i].Summary
-			if ReadFacts(&r, &p); r.Err != nil {
-				return nil, r.Err
+			if facts := batch[i].facts; len(facts) > 0 {
+				r := codec.Reader{Data: codec.View(facts)}
+				if ReadFacts(&r, &p); r.Err != nil {
+					return nil, r.Err
+				}
 			}
 			if err := fn(&p); err != nil {
 				return err, nil
@@ -83,8 +86,11 @@ func growBatch(batch []relayed, size int) []relayed {
 	grown := make([]relayed, size)
 	added := size - copy(grown, batch)
 	names, scores, feedback := make([]string, 12*added), make([]store.ScoreValue, 2*added), make([]store.FeedbackValue, 2*added)
+	const factsSize = 256
+	facts := make([]byte, factsSize*added)
 	for i := len(batch); i < size; i++ {
 		s := &grown[i]
+		s.facts = carve(&facts, factsSize)
 		s.Tags, s.Models, s.Tools, s.Scores, s.Feedback = carve(&names, 4), carve(&names, 4), carve(&names, 4), carve(&scores, 2), carve(&feedback, 2)
 	}
 	return grown[:len(batch)]

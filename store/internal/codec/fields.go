@@ -8,6 +8,10 @@ var (
 	Kinds = Enum[mcpd.Kind]{
 		"model_inference", "model_step", "tool_call", "model_generation", "agent_run", "model_chunk", "generic",
 		"rag_embedding", "retrieval", "http_request", "workflow_run", "workflow_step", "mcp_tool_call",
+		"client_tool_call", "provider_tool_call", "workflow_conditional", "workflow_conditional_eval", "workflow_parallel",
+		"workflow_loop", "workflow_sleep", "workflow_wait_event", "rag_ingestion", "rag_vector_operation", "rag_action",
+		"memory_operation", "graph_action", "scorer_run", "scorer_step", "guardrail", "processor_run", "mapping",
+		"skill_resolution", "workspace_action",
 	}
 	Statuses  = Enum[mcpd.Status]{"ok", "unset", "error", "cancelled"}
 	roles     = Enum[string]{"user", "assistant", "tool", "system"}

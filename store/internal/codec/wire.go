@@ -8,6 +8,8 @@ import (
 	"errors"
 	"math"
 	"time"
+	"unique"
+	"unsafe"
 )
 
 // ErrMalformed means that the bytes were not written by this package.
@@ -51,19 +53,25 @@ func (w *Writer) Strings(list []string) {
 	}
 }
 
-// Flags appends a bit for each value, the first lowest, and returns them.
-func (w *Writer) Flags(values ...bool) (flags Flags) {
-	for i, v := range values {
-		if v {
-			flags |= 1 << i
-		}
-	}
+// Flags appends the [FlagsOf] some values, and returns them.
+func (w *Writer) Flags(values ...bool) Flags {
+	flags := FlagsOf(values...)
 	w.Uint(uint64(flags))
 	return flags
 }
 
 // Flags is a set of bits that is consumed from the lowest up.
 type Flags uint64
+
+// FlagsOf returns a bit for each value, the first lowest.
+func FlagsOf(values ...bool) (flags Flags) {
+	for i, v := range values {
+		if v {
+			flags |= 1 << i
+		}
+	}
+	return flags
+}
 
 // Next takes the lowest bit.
 func (f *Flags) Next() bool {
@@ -101,6 +109,9 @@ type Reader struct {
 	// Room, if set, is used up by Strings before it allocates.
 	Room []string
 }
+
+// View returns b as a string, which is valid until b changes.
+func View(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // Fail marks the data as malformed.
 func (r *Reader) Fail() {
@@ -221,11 +232,11 @@ func (e Enum[T]) Write(w *Writer, v T) {
 	w.String(string(v))
 }
 
-// Read is the inverse of Write.
+// Read is the inverse of Write. The value shares no memory with the reader.
 func (e Enum[T]) Read(r *Reader) T {
 	switch n := r.Uint(); {
 	case n == 0:
-		return T(r.String())
+		return T(unique.Make(r.String()).Value())
 	case n <= uint64(len(e)):
 		return e[n-1]
 	}
