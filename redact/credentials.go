@@ -14,6 +14,7 @@ func credentialAnchors() []anchor {
 		anyCase("basic", (*scanner).basic),
 		exact(":AA", (*scanner).telegram),
 		oneOfEach((*scanner).entra, digits, "Q", "~"),
+		exact("JQQJ9", (*scanner).azureKey),
 		exact(".atlasv1.", (*scanner).terraform),
 	}
 }
@@ -109,6 +110,15 @@ func (sc *scanner) entra(s string, i int) int {
 		return 0
 	}
 	return sc.mask(s, start, end, "azure_secret", shaped)
+}
+
+// azureKey finds a key of Azure OpenAI, DevOps and others, which has "JQQJ99" after 52 of its 84 bytes.
+func (sc *scanner) azureKey(s string, i int) int {
+	start := spanBack(s, i, 52, alnum)
+	if i-start < 52 || !hasAt(s, i, "JQQJ99") {
+		return 0
+	}
+	return sc.mask(s, start, span(s, i, alnum|equals), "azure_key", shaped)
 }
 
 func (sc *scanner) terraform(s string, i int) int {
