@@ -50,9 +50,4 @@ type tail struct {
 	unsaved bool
 }
 
-func (t *tail) reset() {
-	if cap(t.data.Buf) > 1<<20 {
-		t.data.Buf = nil
-	}
-	*t = tail{data: codec.Writer{Buf: t.data.Buf[:0]}}
-}
+func (t *tail) reset() { *t = tail{data: codec.Writer{Buf: reusable(t.data.Buf)}} }

@@ -103,6 +103,7 @@ func (tx *writeTx) projectHeld(e *entry, held *heldRecords) (p *store.Projection
 		err = held.each(decode)
 	} else {
 		tx.saveTail(recordStream)
+		tx.awaitBlocks()
 		err = tx.eachItem(e.records, decode)
 	}
 	if err != nil {

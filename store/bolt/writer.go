@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/klauspost/compress/zstd"
 	"go.etcd.io/bbolt"
 
 	"github.com/mcpd-go/mcpd"
@@ -20,7 +19,6 @@ type writer struct {
 	state state
 	stamp uint64 // of its last commit, or 0 if what it remembers may be wrong
 	tails [2]tail
-	zstd  *zstd.Encoder
 	seeds [2]maphash.Seed
 
 	// texts maps the hash of a text to its address, so that it is stored once. It
@@ -33,7 +31,7 @@ type writer struct {
 	grouper            backend.Grouper
 	encoder            codec.Encoder
 	projection, values codec.Writer
-	compressed         []byte
+	deflater           *deflater
 	rows               []mcpd.SpanRecord
 }
 
@@ -84,6 +82,9 @@ func (w *writer) transact(s *Store, db *database, fn func(*writeTx) error) error
 }
 
 func (w *writer) dropChanges() {
+	if w.deflater != nil && w.deflater.started > 0 { // after a failure
+		w.deflater = nil
+	}
 	for id := range w.pending {
 		if len(w.pending[id]) > 8192 {
 			w.pending[id] = nil
@@ -94,11 +95,9 @@ func (w *writer) dropChanges() {
 
 // begin drops what other writers, or a failure, have put out of date.
 func (tx *writeTx) begin(known uint64) (err error) {
-	if tx.zstd == nil {
+	if tx.deflater == nil {
 		tx.seeds, tx.texts.limit = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, 14_000
-		tx.zstd, err = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
-			zstd.WithEncoderCRC(false), zstd.WithWindowSize(1<<20), zstd.WithAllLitEntropyCompression(true))
-		if err != nil {
+		if tx.deflater, err = newDeflater(); err != nil {
 			return err
 		}
 	}
@@ -136,6 +135,7 @@ func (tx *writeTx) finish(known uint64) (plans []plan, err error) {
 		}
 		tx.state.tails[stream] = tx.tails[stream].number
 	}
+	tx.awaitBlocks()
 	stamps := tx.state.stamps[:]
 	if tx.garbage != nil {
 		if err := tx.sweep(); err != nil {
@@ -190,8 +190,11 @@ func (tx *writeTx) closeFullTails() {
 }
 
 func (tx *writeTx) closeTail(stream int) {
-	tx.saveTail(stream)
-	tx.tails[stream].reset()
+	t := &tx.tails[stream]
+	if t.unsaved {
+		t.data.Buf = tx.putBlockLater(t.number, t.data.Buf)
+	}
+	t.reset()
 }
 
 func (tx *writeTx) saveTail(stream int) {
@@ -199,14 +202,6 @@ func (tx *writeTx) saveTail(stream int) {
 		t.unsaved = false
 		tx.putBlock(t.number, t.data.Buf)
 	}
-}
-
-func (tx *writeTx) putBlock(number uint64, data []byte) {
-	compressed := tx.zstd.EncodeAll(data, tx.compressed[:0])
-	if cap(compressed) <= 1<<20 {
-		tx.compressed = compressed
-	}
-	tx.bucket(blocksBucket).put(blockKey(number), compressed)
 }
 
 // hash is seeded at random, so that nobody can craft two texts that collide.
