@@ -28,7 +28,7 @@ import (
 )
 
 // patience is how long a condition may take on a loaded machine.
-const patience = time.Minute
+const patience = 3 * time.Minute
 
 var stopBrowser = func() {}
 
@@ -44,7 +44,8 @@ var browser = sync.OnceValues(func() (context.Context, error) {
 		return nil, fmt.Errorf("chromium: %w", exec.ErrNotFound)
 	}
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1366, 900),
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+		chromedp.WSURLReadTimeout(patience))
 	allocator, stopAllocator := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, stop := chromedp.NewContext(allocator)
 	stopBrowser = func() { stop(); stopAllocator() }
@@ -78,7 +79,7 @@ func newTab(t testing.TB) *tab {
 	}
 	require.NoError(t, err)
 
-	st, err := bolt.Open(filepath.Join(t.TempDir(), "traces.db"), nil)
+	st, err := bolt.Open(filepath.Join(t.TempDir(), "traces.db"), &bolt.Options{Timeout: patience})
 	require.NoError(t, err)
 	rec, err := mcpd.New(mcpd.Options{Project: "shop", WriteTimeout: patience}, st)
 	require.NoError(t, err)
@@ -188,8 +189,8 @@ func (b *tab) count(selector string, n int) {
 	await(b, fmt.Sprintf(`document.querySelectorAll(%q).length`, selector), func(got int) bool { return got == n })
 }
 
-// click uses the mouse, once the element is there and nothing covers it.
-func (b *tab) click(selector string) {
+// locate returns the middle of an element, once it is there and nothing covers it.
+func (b *tab) locate(selector string) (x, y float64) {
 	b.Helper()
 	at := await(b, fmt.Sprintf(`{
 		const e = document.querySelector(%q);
@@ -197,7 +198,12 @@ func (b *tab) click(selector string) {
 		const r = e.getBoundingClientRect(), at = [r.x + r.width / 2, r.y + r.height / 2];
 		e.contains(document.elementFromPoint(...at)) ? at : [];
 	}`, selector), func(at []float64) bool { return len(at) == 2 })
-	b.do(chromedp.MouseClickXY(at[0], at[1]))
+	return at[0], at[1]
+}
+
+func (b *tab) click(selector string) {
+	b.Helper()
+	b.do(chromedp.MouseClickXY(b.locate(selector)))
 }
 
 func (b *tab) press(keys string) {

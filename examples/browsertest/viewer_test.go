@@ -113,6 +113,22 @@ func TestWatchARunFinish(t *testing.T) {
 	b.count(rows+".open", 0)
 }
 
+// The row of a running run changes every second.
+func TestAClickOutlastsARefresh(t *testing.T) {
+	t.Parallel()
+	b := newTab(t)
+	_, run := b.rec.StartAgent(t.Context(), "slow_agent", mcpd.Correlation{})
+	defer run.End(nil)
+	b.flush()
+	b.open("")
+	x, y := b.locate(runs + " .open")
+	b.until(`performance.clearResourceTimings() ?? true`)
+	b.do(chromedp.MouseEvent(chromedp.MousePressed, x, y, chromedp.ButtonLeft, chromedp.ClickCount(1)))
+	b.until(`performance.getEntriesByType("resource").some((r) => r.name === location.href && r.responseEnd < performance.now() - 200)`)
+	b.do(chromedp.MouseEvent(chromedp.MouseReleased, x, y, chromedp.ButtonLeft, chromedp.ClickCount(1)))
+	b.see(rows, "slow_agent")
+}
+
 func TestFollowASession(t *testing.T) {
 	t.Parallel()
 	b := newTab(t)
@@ -187,13 +203,21 @@ func TestMarkupStaysText(t *testing.T) {
 	isText("#output .key")
 	b.click("#session")
 	isText(".asked")
-	b.open("overview")
+	b.openOverview()
 	b.pointAtLastBar(4)
 	isText(".tip")
 
 	// Were markup to get through, the policy would not let it run.
 	b.tolerate("Content Security Policy")
 	b.until(`document.body.append(Object.assign(document.createElement("script"), {text: "window.ran=1"})) ?? !window.ran`)
+}
+
+// openOverview also pauses the page, as a chart that is drawn again loses its tip.
+func (b *tab) openOverview() {
+	b.Helper()
+	b.open("overview")
+	b.click("#live")
+	b.until(`document.querySelector("#live").ariaPressed === "false"`)
 }
 
 // pointAtLastBar moves the mouse to the newest bucket that has runs, in the nth chart.
@@ -217,7 +241,7 @@ func TestAChartLeadsToItsRuns(t *testing.T) {
 		Provider: "openai", Model: "gpt-5", Usage: &mcpd.Usage{InputTokens: 10},
 	}}}))
 	b.ask(mcpd.Correlation{}, "New?", "Yes.", nil)
-	b.open("overview")
+	b.openOverview()
 	b.count("canvas", 6) // no call has failed
 
 	background := `getComputedStyle(document.body).backgroundColor`

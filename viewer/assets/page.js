@@ -19,7 +19,12 @@ export async function request(address, options) {
   return response;
 }
 
-export const fetchPage = async (address) => parse(await (await request(address)).text());
+export async function fetchPage(address) {
+  const page = parse(await (await request(address)).text());
+  // A click is lost if what it began on is replaced before it ends.
+  while ($("[data-live] :active")) await new Promise((resolve) => setTimeout(resolve, 50));
+  return page;
+}
 
 // report shows why the page is out of date or, with no error, that it is not.
 export function report(error) {
