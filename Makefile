@@ -5,7 +5,7 @@ RACE := $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >
 
 # "work" is the library and the examples; "./..." would skip the second.
 test:
-	go test $(RACE) work
+	go test $(RACE) -timeout 30m work
 
 lint:
 	go vet work

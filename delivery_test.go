@@ -353,7 +353,10 @@ func TestIngestFailsRatherThanSheds(t *testing.T) {
 			waiting.Go(func() { assert.NoError(t, ingest(1+n)) })
 			synctest.Wait()
 		}
-		r.runs(500)
+		for range 500 { // one to a batch, since shedding a large batch would leave room
+			r.runs(1)
+			time.Sleep(50 * time.Millisecond)
+		}
 		assert.ErrorIs(t, ingest(3), mcpd.ErrBusy)
 		assert.EqualValues(t, 1, r.Stats().Sinks[0].TurnedAway)
 
@@ -412,17 +415,19 @@ func TestFlushOnRunEnd(t *testing.T) {
 }
 
 func TestOnErrorMayPanicAndCallBack(t *testing.T) {
-	var rec *mcpd.Recorder
-	var calls atomic.Int64
-	rec, err := mcpd.New(mcpd.Options{OnError: func(error) {
-		calls.Add(rec.Stats().Refused)
-		panic("boom")
-	}}, discard)
-	require.NoError(t, err)
-	ctx, _ := rec.StartAgent(t.Context(), "agent", mcpd.Correlation{})
-	mcpd.Count(ctx, "", 1)
-	require.NoError(t, rec.Close())
-	assert.EqualValues(t, 1, calls.Load())
+	synctest.Test(t, func(t *testing.T) {
+		var rec *mcpd.Recorder
+		var calls atomic.Int64
+		rec, err := mcpd.New(mcpd.Options{OnError: func(error) {
+			calls.Add(rec.Stats().Refused)
+			panic("boom")
+		}}, discard)
+		require.NoError(t, err)
+		ctx, _ := rec.StartAgent(t.Context(), "agent", mcpd.Correlation{})
+		mcpd.Count(ctx, "", 1)
+		require.NoError(t, rec.Close())
+		assert.EqualValues(t, 1, calls.Load())
+	})
 }
 
 func TestDefaultOnErrorIsRateLimited(t *testing.T) {

@@ -194,23 +194,25 @@ func TestCost(t *testing.T) {
 		"NaN cost":           {model: "m", usage: &mcpd.Usage{}, response: mcpd.ModelResponse{CostUSD: new(math.NaN())}, source: mcpd.CostCustom, told: "cost NaN"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, mcpd.Options{})
-			_, i := r.StartInference(t.Context(), mcpd.ModelRequest{Model: c.model})
-			i.SetResponse(c.response)
-			if c.usage != nil {
-				i.SetUsage(*c.usage)
-			}
-			i.End(nil)
-			got := r.trace(i.TraceID()).Summary
-			assert.InDelta(t, c.want.CostUSD, got.CostUSD, 1e-12)
-			c.want.ModelCalls, c.want.CostUSD = 1, got.CostUSD
-			assert.Equal(t, c.want, got.Totals)
-			assert.Equal(t, c.approximate, got.Approximate)
-			assert.Equal(t, c.source, r.span(i).CostSource)
-			assert.Equal(t, c.source == "", r.span(i).CostUSD == nil)
-			if c.told != "" {
-				r.toldOnce(c.told)
-			}
+			synctest.Test(t, func(t *testing.T) {
+				r := newRig(t, mcpd.Options{})
+				_, i := r.StartInference(t.Context(), mcpd.ModelRequest{Model: c.model})
+				i.SetResponse(c.response)
+				if c.usage != nil {
+					i.SetUsage(*c.usage)
+				}
+				i.End(nil)
+				got := r.trace(i.TraceID()).Summary
+				assert.InDelta(t, c.want.CostUSD, got.CostUSD, 1e-12)
+				c.want.ModelCalls, c.want.CostUSD = 1, got.CostUSD
+				assert.Equal(t, c.want, got.Totals)
+				assert.Equal(t, c.approximate, got.Approximate)
+				assert.Equal(t, c.source, r.span(i).CostSource)
+				assert.Equal(t, c.source == "", r.span(i).CostUSD == nil)
+				if c.told != "" {
+					r.toldOnce(c.told)
+				}
+			})
 		})
 	}
 }

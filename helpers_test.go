@@ -3,6 +3,7 @@ package mcpd_test
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"slices"
 	"strings"
 	"sync"
@@ -18,7 +19,10 @@ import (
 	"github.com/mcpd-go/mcpd/store/memory"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // the command line may give another
+	goleak.VerifyTestMain(m)
+}
 
 // secretBody is the part of secret that must never be seen.
 const secretBody = "Zq7Lm2Xv9Rt4Kp8Wn3Bc6Yd1Hf5Js0Ga7Ue2Io9"
@@ -117,7 +121,9 @@ func (r *rig) start() (context.Context, *mcpd.Run) {
 	return r.StartAgent(r.t.Context(), "agent", mcpd.Correlation{})
 }
 
-// told returns what OnError has been told since the last call.
+// told returns what OnError has been told since the last call. What the pipeline
+// finds may be told just after a Flush, unless a fake clock keeps the recorder's
+// own goroutine from getting there first.
 func (r *rig) told() (errs []error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -103,48 +104,52 @@ func TestHandlesWithoutARecorderDoNothing(t *testing.T) {
 }
 
 func TestUseAfterCloseIsCountedAsLost(t *testing.T) {
-	r := newRig(t, mcpd.Options{})
-	before := startAll(t.Context(), r.Recorder)
-	require.NoError(t, r.Close())
-	assert.Len(t, r.tap.records().Spans, 6, "Close writes the open spans")
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, mcpd.Options{})
+		before := startAll(t.Context(), r.Recorder)
+		require.NoError(t, r.Close())
+		assert.Len(t, r.tap.records().Spans, 6, "Close writes the open spans")
 
-	before.useEndAndUseAgain()
-	startAll(t.Context(), r.Recorder).useEndAndUseAgain()
-	stats := r.Stats()
-	assert.Positive(t, stats.Recorded)
-	assert.Equal(t, stats.Recorded, stats.Sinks[0].Lost)
-	assert.ErrorIs(t, r.told()[0], mcpd.ErrClosed)
-	assert.ErrorIs(t, r.Flush(t.Context()), mcpd.ErrClosed)
-	assert.Len(t, r.tap.records().Spans, 6)
+		before.useEndAndUseAgain()
+		startAll(t.Context(), r.Recorder).useEndAndUseAgain()
+		stats := r.Stats()
+		assert.Positive(t, stats.Recorded)
+		assert.Equal(t, stats.Recorded, stats.Sinks[0].Lost)
+		assert.ErrorIs(t, r.told()[0], mcpd.ErrClosed)
+		assert.ErrorIs(t, r.Flush(t.Context()), mcpd.ErrClosed)
+		assert.Len(t, r.tap.records().Spans, 6)
+	})
 }
 
 func TestEveryHandleFromManyGoroutines(t *testing.T) {
 	for seed := range uint64(30) {
-		r := newRig(t, mcpd.Options{QueueSize: 1 << (14 + seed%10), MaxWait: time.Duration(seed%2) - 1})
-		h := startAll(t.Context(), r.Recorder)
-		uses, ends := h.uses()
-		uses = append(uses, func() { _ = r.Flush(t.Context()) }, func() { r.Stats() },
-			func() { _ = r.Note(t.Context(), h.run.Target(), mcpd.NewNote("a", "t")) })
-		if seed%3 == 0 {
-			ends = append(ends, func() { _ = r.Close() })
-		}
-		var wg sync.WaitGroup
-		for g := range uint64(8) {
-			wg.Go(func() {
-				random := rand.New(rand.NewPCG(seed, g))
-				for range 100 {
-					uses[random.IntN(len(uses))]()
-					if random.IntN(100) == 0 {
-						ends[random.IntN(len(ends))]()
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, mcpd.Options{QueueSize: 1 << (14 + seed%10), MaxWait: time.Duration(seed%2) - 1})
+			h := startAll(t.Context(), r.Recorder)
+			uses, ends := h.uses()
+			uses = append(uses, func() { _ = r.Flush(t.Context()) }, func() { r.Stats() },
+				func() { _ = r.Note(t.Context(), h.run.Target(), mcpd.NewNote("a", "t")) })
+			if seed%3 == 0 {
+				ends = append(ends, func() { _ = r.Close() })
+			}
+			var wg sync.WaitGroup
+			for g := range uint64(8) {
+				wg.Go(func() {
+					random := rand.New(rand.NewPCG(seed, g))
+					for range 100 {
+						uses[random.IntN(len(uses))]()
+						if random.IntN(100) == 0 {
+							ends[random.IntN(len(ends))]()
+						}
 					}
-				}
-			})
-		}
-		wg.Wait()
-		_ = r.Close()
-		stats := r.Stats()
-		assert.Equal(t, stats.Recorded, r.tap.finished()+stats.Sinks[0].Lost+stats.Sinks[0].TurnedAway, "seed %d", seed)
-		assert.NotContains(t, toJSON(t, r.tap.records()), secretBody)
+				})
+			}
+			wg.Wait()
+			_ = r.Close()
+			stats := r.Stats()
+			assert.Equal(t, stats.Recorded, r.tap.finished()+stats.Sinks[0].Lost+stats.Sinks[0].TurnedAway, "seed %d", seed)
+			assert.NotContains(t, toJSON(t, r.tap.records()), secretBody)
+		})
 	}
 }
 
@@ -189,12 +194,14 @@ func TestHeapLevelsOff(t *testing.T) {
 }
 
 func TestContextDoesNotKeepPayloadsAlive(t *testing.T) {
-	r := newRig(t, mcpd.Options{}, discard)
-	base := liveHeap()
-	ctx, run := r.start()
-	run.SetInput(strings.Repeat("text ", 1<<20))
-	run.End(nil)
-	require.NoError(t, r.Close())
-	assert.Less(t, liveHeap()-base, int64(1<<20))
-	runtime.KeepAlive(ctx)
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, mcpd.Options{}, discard)
+		base := liveHeap()
+		ctx, run := r.start()
+		run.SetInput(strings.Repeat("text ", 1<<20))
+		run.End(nil)
+		require.NoError(t, r.Close())
+		assert.Less(t, liveHeap()-base, int64(1<<20))
+		runtime.KeepAlive(ctx)
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/uuid"
@@ -100,13 +101,15 @@ func TestNormalize(t *testing.T) {
 }
 
 func TestBadMetricCostsOnlyItself(t *testing.T) {
-	r := newRig(t, mcpd.Options{})
-	ctx, _ := r.start()
-	mcpd.Gauge(ctx, "bad", math.Inf(1))
-	mcpd.Gauge(ctx, "good", 1)
-	assert.Len(t, r.flushed().Metrics, 1)
-	r.toldOnce("must be finite")
-	assert.EqualValues(t, 1, r.Stats().Recorded)
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, mcpd.Options{})
+		ctx, _ := r.start()
+		mcpd.Gauge(ctx, "bad", math.Inf(1))
+		mcpd.Gauge(ctx, "good", 1)
+		assert.Len(t, r.flushed().Metrics, 1)
+		r.toldOnce("must be finite")
+		assert.EqualValues(t, 1, r.Stats().Recorded)
+	})
 }
 
 type endless struct{}

@@ -223,28 +223,30 @@ func onWindows(data []byte) []byte {
 
 func TestHarnessFailsTheTest(t *testing.T) {
 	t.Parallel()
-	for want, test := range map[string]func(testing.TB, *mcpdtest.Harness){
-		`tool_call "forgotten" was never ended`: func(_ testing.TB, h *mcpdtest.Harness) {
-			runAgent(h.Recorder, func(ctx context.Context) { mcpd.Start(ctx, mcpd.KindToolCall, "forgotten") })
-		},
-		"OnError was told: mcpd: invalid metric": func(_ testing.TB, h *mcpdtest.Harness) {
-			runAgent(h.Recorder, func(ctx context.Context) { mcpd.Count(ctx, "", 1) })
-		},
-		`"slow" is still open`: func(_ testing.TB, h *mcpdtest.Harness) {
-			_, i := h.Recorder.StartInference(t.Context(), mcpd.ModelRequest{Model: "slow"})
-			defer i.End(nil)
-			h.Trace().AssertMaxCost(1)
-		},
-		"want one trace, got 0": func(_ testing.TB, h *mcpdtest.Harness) { h.Trace() },
-		"trace not found":       func(_ testing.TB, h *mcpdtest.Harness) { h.TraceOf(mcpd.TraceID{1}) },
-		"tool_call shown": func(t testing.TB, h *mcpdtest.Harness) {
-			runAgent(h.Recorder, func(ctx context.Context) { tools(ctx, "shown") })
-			assert.Fail(t, "an assertion of testify's")
-		},
-	} {
-		assert.Contains(t, try(t, func(t testing.TB) { test(t, mcpdtest.New(t, nil)) }), want)
-	}
-	assert.Contains(t, try(t, func(t testing.TB) { mcpdtest.New(t, &mcpd.Options{QueueSize: -1}) }), "QueueSize")
+	synctest.Test(t, func(t *testing.T) {
+		for want, test := range map[string]func(testing.TB, *mcpdtest.Harness){
+			`tool_call "forgotten" was never ended`: func(_ testing.TB, h *mcpdtest.Harness) {
+				runAgent(h.Recorder, func(ctx context.Context) { mcpd.Start(ctx, mcpd.KindToolCall, "forgotten") })
+			},
+			"OnError was told: mcpd: invalid metric": func(_ testing.TB, h *mcpdtest.Harness) {
+				runAgent(h.Recorder, func(ctx context.Context) { mcpd.Count(ctx, "", 1) })
+			},
+			`"slow" is still open`: func(_ testing.TB, h *mcpdtest.Harness) {
+				_, i := h.Recorder.StartInference(t.Context(), mcpd.ModelRequest{Model: "slow"})
+				defer i.End(nil)
+				h.Trace().AssertMaxCost(1)
+			},
+			"want one trace, got 0": func(_ testing.TB, h *mcpdtest.Harness) { h.Trace() },
+			"trace not found":       func(_ testing.TB, h *mcpdtest.Harness) { h.TraceOf(mcpd.TraceID{1}) },
+			"tool_call shown": func(t testing.TB, h *mcpdtest.Harness) {
+				runAgent(h.Recorder, func(ctx context.Context) { tools(ctx, "shown") })
+				assert.Fail(t, "an assertion of testify's")
+			},
+		} {
+			assert.Contains(t, try(t, func(t testing.TB) { test(t, mcpdtest.New(t, nil)) }), want)
+		}
+		assert.Contains(t, try(t, func(t testing.TB) { mcpdtest.New(t, &mcpd.Options{QueueSize: -1}) }), "QueueSize")
+	})
 }
 
 func TestExpectedErrors(t *testing.T) {

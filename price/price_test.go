@@ -1,6 +1,7 @@
 package price_test
 
 import (
+	"flag"
 	"fmt"
 	"math"
 	"os"
@@ -20,6 +21,11 @@ var (
 	list *price.Table // the built-in table
 	noon = time.Date(2027, 1, 1, 12, 0, 0, 0, time.UTC)
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // the command line may give another
+	m.Run()
+}
 
 func tableM(t testing.TB) *price.Table {
 	table, err := price.New(price.Model{

@@ -39,7 +39,7 @@ func (r *rig) await() mcpd.SpanRecord {
 	require.Eventually(r.t, func() bool {
 		calls = r.take()[mcpd.KindModelInference]
 		return len(calls) > 0
-	}, 10*time.Second, time.Millisecond)
+	}, time.Minute, time.Millisecond)
 	require.Len(r.t, calls, 1)
 	return calls[0]
 }

@@ -29,8 +29,11 @@ import (
 	"github.com/mcpd-go/mcpd/store"
 )
 
+// patience only tells a hang from a slow machine.
+const patience = 5 * time.Minute
+
 func command(t *testing.T, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, "mcpd", args...)
 	cmd.Env, cmd.Stderr = append([]string{"TMPDIR=" + t.TempDir()}, baseEnv...), new(bytes.Buffer)
@@ -144,7 +147,7 @@ func TestServeDrainsAtSIGTERM(t *testing.T) {
 	require.Eventually(t, func() bool {
 		other, err := net.Dial("tcp", address)
 		return err != nil || other.Close() != nil
-	}, 10*time.Second, 10*time.Millisecond, "it should stop listening")
+	}, patience, 10*time.Millisecond, "it should stop listening")
 	fmt.Fprint(conn, body)
 	assert.Equal(t, http.StatusOK, status())
 	require.NoError(t, p.Wait(), "%s", p.Stderr)
@@ -192,7 +195,7 @@ func TestNobodyStarvesOnABusyFile(t *testing.T) {
 		code, text = request(t, url+"/api/traces?name=posted", "", "")
 		require.Equal(t, http.StatusOK, code, text)
 		assert.Equal(t, i, strings.Count(text, `"posted"`))
-		require.Eventually(t, func() bool { return runs.Load() > before }, 10*time.Second, time.Millisecond)
+		require.Eventually(t, func() bool { return runs.Load() > before }, patience, time.Millisecond)
 	}
 	stop()
 	require.NoError(t, <-agent)
@@ -269,7 +272,7 @@ func closedPipe(t *testing.T) *os.File {
 
 func TestMCP(t *testing.T) {
 	client := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil)
-	session, err := client.Connect(t.Context(), &mcp.CommandTransport{Command: command(t, "mcp", "--store", seeded(t))}, nil)
+	session, err := client.Connect(t.Context(), &mcp.CommandTransport{Command: command(t, "mcp", "--store", seeded(t)), TerminateDuration: patience}, nil)
 	require.NoError(t, err)
 
 	var names []string

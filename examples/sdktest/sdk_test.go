@@ -59,7 +59,7 @@ func (s *scene) end() (trace *store.Trace, calls []mcpd.SpanRecord) {
 		trace, err = s.st.Trace(context.Background(), s.run.TraceID())
 		require.NoError(t, err)
 		require.Equal(t, store.StateComplete, trace.Summary.State)
-	}, 10*time.Second, time.Millisecond)
+	}, time.Minute, time.Millisecond)
 
 	data, err := json.Marshal(trace)
 	require.NoError(s.t, err)

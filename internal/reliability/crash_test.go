@@ -110,7 +110,7 @@ func victim(t *testing.T, path, name string) {
 	}
 	var st *bolt.Store
 	do("create", "-", func() (err error) {
-		st, err = bolt.Open(path, nil)
+		st, err = bolt.Open(path, &bolt.Options{Timeout: patience})
 		return err
 	})
 	rec := record(t, mcpd.Options{}, st)

@@ -44,7 +44,7 @@ func outage(t *testing.T, st *bolt.Store, begin func() (mend func()), cause stri
 	mend()
 
 	// Nobody calls Flush, or anything else.
-	require.Eventually(t, func() bool { return rec.Stats().Sinks[0].Queued == 0 }, time.Minute, 5*time.Millisecond)
+	require.Eventually(t, func() bool { return rec.Stats().Sinks[0].Queued == 0 }, patience, 5*time.Millisecond)
 	loss, told := errors.AsType[*mcpd.LossError](rec.Flush(t.Context()))
 	require.True(t, told)
 	after := build(t, rec, "keeper")

@@ -3,6 +3,7 @@ package reliability_test
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -107,7 +108,12 @@ func orphaned() <-chan struct{} {
 	return done
 }
 
+// patience only tells a hang from a slow machine.
+const patience = 3 * time.Minute
+
 func open(t *testing.T, path string, o *bolt.Options) *bolt.Store {
+	o = cmp.Or(o, new(bolt.Options))
+	o.Timeout = patience
 	st, err := bolt.Open(path, o)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, st.Close()) })
@@ -115,6 +121,7 @@ func open(t *testing.T, path string, o *bolt.Options) *bolt.Store {
 }
 
 func record(t *testing.T, o mcpd.Options, sinks ...mcpd.Sink) *mcpd.Recorder {
+	o.WriteTimeout, o.CloseTimeout = patience, patience
 	rec, err := mcpd.New(o, sinks...)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = rec.Close() })

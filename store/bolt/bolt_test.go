@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -105,7 +106,7 @@ func TestHistoryIsStoredOnceAcrossRestarts(t *testing.T) {
 		}
 		st, err := bolt.Open(path, nil)
 		require.NoError(t, err)
-		rec, err := mcpd.New(mcpd.Options{}, st)
+		rec, err := mcpd.New(mcpd.Options{CloseTimeout: time.Minute}, st)
 		require.NoError(t, err)
 		ctx, run := rec.StartAgent(t.Context(), "chat", mcpd.Correlation{SessionID: "long"})
 		_, call := mcpd.StartInference(ctx, mcpd.ModelRequest{Model: "m", Messages: history})
@@ -182,15 +183,17 @@ func TestOpen(t *testing.T) {
 		assert.ErrorContains(t, st.Compact(t.Context()), "read-only")
 	})
 	t.Run("a wait that runs out", func(t *testing.T) {
-		path := tempPath(t)
-		st := open(t, path, &bolt.Options{Timeout: 200 * time.Millisecond})
-		holder, err := bbolt.Open(path, 0o600, nil)
-		require.NoError(t, err)
-		_, err = st.Traces(t.Context(), store.Query{})
-		assert.ErrorIs(t, err, bolt.ErrLocked)
-		require.NoError(t, holder.Close())
-		_, err = st.Traces(t.Context(), store.Query{})
-		assert.NoError(t, err)
+		synctest.Test(t, func(t *testing.T) {
+			path := tempPath(t)
+			st := open(t, path, &bolt.Options{Timeout: 200 * time.Millisecond})
+			holder, err := bbolt.Open(path, 0o600, nil)
+			require.NoError(t, err)
+			_, err = st.Traces(t.Context(), store.Query{})
+			assert.ErrorIs(t, err, bolt.ErrLocked)
+			require.NoError(t, holder.Close())
+			_, err = st.Traces(t.Context(), store.Query{})
+			assert.NoError(t, err)
+		})
 	})
 }
 

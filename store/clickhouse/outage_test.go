@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -28,6 +29,8 @@ import (
 const (
 	writerVariable = "MCPD_TEST_WRITER" // its number, a space and the DSN
 	writers        = 4
+	// patience only tells a hang from a slow machine.
+	patience = 10 * time.Minute
 )
 
 func TestMain(m *testing.M) {
@@ -71,15 +74,20 @@ func batchesOf(writer int) (batches []mcpd.Batch) {
 }
 
 // runWriter prints a line for each attempt. It never closes the store, so it leaves
-// its last marks for others to settle.
+// its last marks for others to settle. It holds its second half back until its input
+// ends, so that even the quickest writer meets the outage.
 func runWriter(n int, dsn string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	st, err := clickhouse.Open(ctx, dsn, nil)
 	if err != nil {
 		return err
 	}
-	for i, b := range batchesOf(n) {
+	batches := batchesOf(n)
+	for i, b := range batches {
+		if i == len(batches)/2 {
+			_, _ = io.Copy(io.Discard, os.Stdin)
+		}
 		for st.Write(ctx, b) != nil {
 			if ctx.Err() != nil {
 				return ctx.Err()
@@ -109,9 +117,14 @@ func TestFourWritersAndAShardThatIsKilled(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer wg.Wait()
 	defer stop()
+	input, release, err := os.Pipe()
+	require.NoError(t, err)
+	defer input.Close()
+	defer release.Close()
 	for n := range writers {
 		cmd := exec.CommandContext(ctx, os.Args[0])
 		cmd.Env, cmd.Stderr = append(os.Environ(), fmt.Sprintf("%s=%d %s", writerVariable, n, d.dsn)), os.Stderr
+		cmd.Stdin = input
 		out, err := cmd.StdoutPipe()
 		require.NoError(t, err)
 		require.NoError(t, cmd.Start())
@@ -130,12 +143,13 @@ func TestFourWritersAndAShardThatIsKilled(t *testing.T) {
 				}
 			}
 			return true
-		}, time.Minute, 5*time.Millisecond)
+		}, patience, 5*time.Millisecond)
 	}
 
 	waitForAll(&kept, 5)
 	defer control("start")
 	control("kill", "2")
+	require.NoError(t, release.Close())
 	waitForAll(&failed, 1)
 	assertNoPartialAnswers(t, d, st)
 	control("start")
