@@ -36,6 +36,9 @@ func (sc *scanner) assignment(s string, end int) int {
 	if hasFoldAt(s, end-len("auth"), "auth") {
 		sc.authPair(s, end)
 	}
+	if hasFoldAt(s, end-len(" password"), " password") {
+		sc.namedAfter(s, end)
+	}
 	if oneOf(s, end, "(,.)") {
 		return 0
 	}
@@ -57,10 +60,10 @@ func (sc *scanner) assignment(s string, end int) int {
 		p.link > hinted ||
 		p.link == hinted && (skipQuote(s, p.value) > p.value || strings.Contains(s[end:p.value], `\`))
 	if isHint {
-		if p.link < spaced {
+		if p.link < loose {
 			return 0
 		}
-		if !p.followsUser(s) {
+		if !p.followsUser(s) && (p.link != tight || p.rule != rulePassword || !among(p.key[lastWord(p.key):], stages)) {
 			p.link = hinted
 		}
 	}
@@ -90,6 +93,9 @@ func (sc *scanner) authPair(s string, i int) {
 
 // closeKey skips the quotes and brackets that close the key which ends at s[i].
 func (p *pair) closeKey(s string, i int) int {
+	if hasAt(s, i, "'s ") {
+		return i
+	}
 	if q := skipQuote(s, i); q > i {
 		i, p.quotedKey = q, true
 	} else if q := skipQuote(s, i+1); oneOf(s, i, " :") && q > i+1 && at(s, q) == ':' {
@@ -152,9 +158,10 @@ func (p *pair) readPhrase(s string, i, next int) {
 	switch {
 	case p.quotedKey && at(s, i) == ',':
 		p.readArgument(s, skipSpace(s, i+1, blank))
+	case hasAt(s, i, "'s "), hasAt(s, i, "’s "):
+		p.link, p.value = hinted, skipVerbs(s, i+strings.IndexByte(s[i:], ' ')+1)
 	case next == i:
-	case hasAt(s, next, "is "), hasAt(s, next, "is:"):
-		p.link, p.value = loose, skipSpace(s, next+len("is "), blank)
+	case p.readSentence(s, next):
 	case p.quotedKey:
 	case p.key == "password" && isNetrc(s[max(0, p.keyStart-lookahead):p.keyStart]):
 		p.link, p.value = tight, next
@@ -165,7 +172,7 @@ func (p *pair) readPhrase(s string, i, next int) {
 	case hasAt(s, next, "| "), hasAt(s, next, "-> "), hasAt(s, next, "- "):
 		p.link, p.value = hinted, skipSpace(s, next+2, blank)
 	default:
-		p.link, p.value = hinted, skipAside(s, next)
+		p.link, p.value = hinted, p.skipAside(s, next)
 	}
 }
 
@@ -179,19 +186,6 @@ func isNetrc(s string) bool {
 		words[k], end = s[start:end], start
 	}
 	return words[1] == "login" && strings.HasSuffix(words[3], "machine")
-}
-
-// skipAside skips the middle of "the password for the admin account is v".
-func skipAside(s string, i int) int {
-	if hasAt(s, i, "for ") || hasAt(s, i, "of ") || hasAt(s, i, "to ") {
-		aside := s[i:lineEnd(clip(s, i+64), i)]
-		for _, link := range [...]string{" is ", ": "} {
-			if n := strings.Index(aside, link); n >= 0 {
-				return i + n + len(link)
-			}
-		}
-	}
-	return i
 }
 
 // readArgument reads f("key", "v"), whose second argument is at s[v]. Unless f

@@ -132,6 +132,7 @@ func BenchmarkHostile(b *testing.B) {
 	for _, unit := range []string{
 		"sk-", "token", "token=", "token=a(", `token="`, `token=")`, "token:[", "<token>", "cookie: a=b; ", "Bearer ", "Basic ",
 		"-eyJ", "a://a:", "a@", "a:a@a:11", "a@a.", "4111 ", "4", "DE89", "?key=", "amz-code=", "curl -u ", "mysql -p'", "token: |\n ", "token:\n- ", `token="""`, "<token><![CDATA[", "cookie={'", "auth=(",
+		"<input ", `<input a="`, "<input a=", "\nPASSWORD=a b", `"PASSWORD=a `, "token_a_", "token.", "password to ", "a1 is my password.", "JQQJ99",
 		"-----BEGIN PRIVATE" + " KEY-----",
 		"%25", `\`, `\/`, `\u005c`, "[", `{"a":`, `"data":"`, "data:;base64,", ",/9j/", "[REDACTED:", "[MEDIA:", "hooks.slack.com/",
 	} {

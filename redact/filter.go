@@ -171,7 +171,7 @@ func filterWithKeys(keys [][]rune) func() *filter {
 
 func allAnchors() []anchor {
 	return slices.Concat(
-		shapeAnchors(), credentialAnchors(), urlAnchors(), commandAnchors(), keyAnchors(), personalAnchors(),
-		mediaAnchors(), escapeAnchors(), markerAnchors(),
+		shapeAnchors(), credentialAnchors(), urlAnchors(), commandAnchors(), keyAnchors(), tagAnchors(),
+		personalAnchors(), mediaAnchors(), escapeAnchors(), markerAnchors(),
 	)
 }

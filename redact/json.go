@@ -121,7 +121,7 @@ const (
 
 func (sc *scanner) jsonObject(s string, i int, pl place) int {
 	var m mediaFields
-	valueRule := ""  // set by a member such as "name": "password"
+	name := ""       // set by a member such as "name": "password"
 	hasUser := false // which makes "pass" a password
 	valueAt := -1    // of a member "value" that came before it
 	i, more := firstItem(s, i, '}')
@@ -145,7 +145,7 @@ func (sc *scanner) jsonObject(s string, i int, pl place) int {
 		case pl.schema != "" && key != "properties":
 			inner.schema = pl.schema
 		case strings.EqualFold(key, "value"), key == "ParameterValue":
-			rule, valueAt = cmp.Or(valueRule, rule), i
+			rule, valueAt = cmp.Or(sc.namedRule(name, s, i), rule), i
 		}
 		if rule != "" {
 			i = sc.maskJSON(s, i, rule)
@@ -164,13 +164,17 @@ func (sc *scanner) jsonObject(s string, i int, pl place) int {
 		m.note(key, value)
 		hasUser = hasUser || key == "user" || key == "username"
 		if strings.EqualFold(key, "name") || strings.EqualFold(key, "key") || key == "ParameterKey" {
-			if valueRule = sc.jsonKeyRule(value); valueRule != "" && valueAt >= 0 {
-				sc.maskJSON(s, valueAt, valueRule)
+			name = value
+			if rule := sc.namedRule(name, s, valueAt); rule != "" {
+				sc.maskJSON(s, valueAt, rule)
 				valueAt = -1
 			}
 		}
-		if hint := sc.hintRule(key); hint != "" && !sc.off && !sc.allow[key] && (isEvident(hint, value) || key == "pass" && hasUser) {
-			sc.maskJSON(s, start-1, hint)
+		if rule = sc.evidentRule(key, value); key == "pass" && hasUser && !sc.off && !sc.allow[key] {
+			rule = rulePassword
+		}
+		if rule != "" {
+			sc.maskJSON(s, start-1, rule)
 		} else if m.key == "" && mayBePayload(value) && among(key, payloadKeys) {
 			m.key, m.start, m.end = key, start, i-1
 		} else {
@@ -181,6 +185,18 @@ func (sc *scanner) jsonObject(s string, i int, pl place) int {
 		sc.jsonPayload(s, &m, pl.key)
 	}
 	return i
+}
+
+// namedRule returns the rule for the member "value" at s[i], if there is one, given the member that names it.
+func (sc *scanner) namedRule(name, s string, i int) string {
+	if i < 0 || name == "" {
+		return ""
+	}
+	rule := sc.jsonKeyRule(name)
+	if end := jsonStringEnd(s, i); rule == "" && end > 0 {
+		return sc.evidentRule(name, s[i+1:end-1])
+	}
+	return rule
 }
 
 func mayBePayload(raw string) bool {

@@ -31,7 +31,7 @@ func (p *pair) isQuotedSecret(v string) bool {
 func isEvident(rule, v string) bool {
 	v = clip(v, lookahead)
 	if rule == rulePassword {
-		return len(v) >= 6 && isGenerated(v) && classesIn(v)&(space|dot) == 0 && !among(v, notSecrets)
+		return len(v) >= 6 && isGenerated(v) && classesIn(v)&(space|dot) == 0 && !among(v, notSecrets) && !isDate(v)
 	}
 	return len(v) >= 12 && isGenerated(v) && span(v, 0, token68) == len(v) && looksRandom(v) && !isPath(v)
 }
@@ -65,6 +65,9 @@ func (sc *scanner) isBareSecret(s string, start, end int, p *pair) bool {
 		return false // a grammar, as in "token = 1*tchar"
 	case len(v) >= 6 && isGenerated(v), p.link == spaced && isUnlikeWord(v), len(v) >= 4 && p.chosen() && hasDigitOrSymbol(v):
 		return true
+	}
+	if p.link == loose {
+		return p.isOwnWord(s, start, end)
 	}
 	return p.link == spaced && span(v, 0, base64URL|nonASCII) == len(v) && p.isLoneWord(s, start, end)
 }
@@ -102,6 +105,11 @@ func (p *pair) isLoneWord(s string, start, end int) bool {
 	indent := spanBack(s, p.keyStart, 64, blank|dash)
 	first := startsLine(s, indent) || is(s, indent-1, quote)
 	return last && long && (first || p.rule == ruleAPIKey || p.rule == ruleAuthorization)
+}
+
+// isDate reports whether v starts like 2025-03-14.
+func isDate(v string) bool {
+	return span(v, 0, digit) == 4 && at(v, 4) == '-' && span(v, 5, digit) == 7 && at(v, 7) == '-'
 }
 
 // isHexConstant reports whether v is a number such as 0x1015 that fits a machine word.
@@ -200,7 +208,7 @@ func isPlaceholder(v string) bool {
 	case '#':
 		return at(v, 1) == '{'
 	case '<':
-		return span(v, 1, letter|separator) >= len(v)-1 || at(v, 1) == '%'
+		return span(v, 1, letter|separator) >= len(v)-1 || oneOf(v, 1, "%?")
 	case '[':
 		return last == ']' && span(v, 1, letter|separator) == len(v)-1
 	case '%': // %s, %(name)s, %VAR%

@@ -84,6 +84,25 @@ func (r *Redactor) keyRule(key string) string {
 	return ""
 }
 
+// pairRule is keyRule given the value too, which may bear out a hint.
+func (r *Redactor) pairRule(key, value string) string {
+	if rule := r.keyRule(key); rule != "" {
+		return rule
+	}
+	return r.evidentRule(key, value)
+}
+
+// evidentRule returns the rule that key hints at if value bears it out, or "".
+func (r *Redactor) evidentRule(key, value string) string {
+	if r.off || len(value) < 6 || !isGenerated(clip(value, lookahead)) { // the cheaper tests
+		return ""
+	}
+	if rule := r.hintRule(key); rule != "" && !r.allow[key] && isEvident(rule, value) {
+		return rule
+	}
+	return ""
+}
+
 // suffixRule returns the rule for the key that ends s. If s is running text,
 // an exception does not reach across a space: "start token=…" is a token.
 func (r *Redactor) suffixRule(s string, inText bool) (rule string) {
@@ -114,31 +133,59 @@ func (r *Redactor) suffixRule(s string, inText bool) (rule string) {
 	return rule
 }
 
-// qualifiers say which of several secrets a key holds, as in API_KEY_PROD.
-const qualifiers = "prod production staging stage dev development test live sandbox local old new backup primary secondary b64 base64"
+// stages say which of several secrets a key holds, as in DB_PASSWORD_PROD.
+const stages = "prod production staging stage dev development test live sandbox local old new backup primary secondary admin root"
 
-// hintRule returns the rule for a key that ends s and is sensitive only if its
-// value is evidently a credential: "pass", "auth", and the likes of STRIPE_KEY.
+// describers follow a sensitive word in the name of something that is only about a secret, as in TOKEN_URL.
+const describers = "id uid uuid guid sid arn ref name file filename path dir url uri endpoint host domain address addr " +
+	"type kind class version hash digest sha sha1 sha256 fingerprint thumbprint checksum prefix suffix hint " +
+	"policy rule pattern regex regexp format algorithm alg encryption encoding encoder hasher cipher method scheme mechanism " +
+	"header field label input prompt message error length len size count limit ttl timeout age expiry time provider owner user public"
+
+// hintRule returns the rule for a key that ends s and is sensitive only if its value is
+// evidently a credential: "pass", "auth", and the likes of STRIPE_KEY and TOKEN_GITHUB.
 func (r *Redactor) hintRule(s string) string {
 	endsIn := func(word string) bool { return strings.HasSuffix(s, word) && startsWord(s, len(s)-len(word)) }
-	start := spanBack(s, len(s), 16, alnum)
-	last, joined := s[start:], oneOf(s, start-1, "_-")
 	switch {
-	case endsIn("pass"), joined && (last == "PASS" || last == "PW" || last == "pw"):
+	case endsIn("pass"), endsIn("pw"):
 		return rulePassword
 	case endsIn("auth"):
 		return ruleAuthorization
-	case !joined:
-	case last == "KEY" && !strings.HasSuffix(s, "PUBLIC_KEY"):
-		return ruleAPIKey
-	case last == "PAT":
-		return ruleToken
-	default:
-		if rule := r.suffixRule(s[:start], false); rule != "" && among(last, qualifiers) {
+	}
+	const maxWords = 4 // after the sensitive one
+	for n := range maxWords + 1 {
+		start := lastWord(s)
+		last, joined := s[start:], oneOf(s, start-1, "_-")
+		switch {
+		case joined && (last == "PASS" || last == "PW"):
+			return rulePassword
+		case joined && last == "KEY" && !strings.HasSuffix(s, "PUBLIC_KEY"):
+			return ruleAPIKey
+		case joined && last == "PAT":
+			return ruleToken
+		}
+		if n == maxWords || last == "" || !is(s, start-1, dotted) || describes(last) {
+			break
+		}
+		s = s[:spanBack(s, start, 2, dotted&^alnum)]
+		if rule := r.suffixRule(s, true); rule != "" {
 			return rule
 		}
 	}
 	return ""
+}
+
+func describes(word string) bool {
+	return among(word, describers) || among(strings.TrimRight(word, "sS"), describers)
+}
+
+// lastWord returns the start of the last word of a snake_case or camelCase key.
+func lastWord(s string) int {
+	i := spanBack(s, spanBack(s, len(s), 8, digit), 1, letter)
+	for i > len(s)-32 && is(s, i, letter) && !startsKeyWord(s, i) {
+		i--
+	}
+	return i
 }
 
 const separator = underscore | dash | dot | blank
@@ -172,11 +219,15 @@ func hasKeySuffix(s string, key []rune) bool {
 }
 
 func keyAnchors() (anchors []anchor) {
-	check := func(sc *scanner, s string, i int) int { return sc.assignment(s, spanUpTo(s, i, 32, base64URL)) }
+	check := func(sc *scanner, s string, i int) int {
+		end := spanUpTo(s, i, 48, dotted)
+		return sc.assignment(s, spanBack(s, end, 48, dot))
+	}
 	for stem := range strings.SplitSeq(keyStems, " ") {
 		anchors = append(anchors, anyCase(stem, check))
 	}
-	return append(anchors, exact("_PAT", check))
+	pw := func(sc *scanner, s string, i int) int { return check(sc, s, i+1) }
+	return append(anchors, exact("_PAT", check), oneOfEach(pw, " ", "p", "w", " :="))
 }
 
 // customKeyAnchors anchors each key at its last character and the two bytes

@@ -49,6 +49,7 @@ func checkPromises(t *testing.T, r *redact.Redactor, in string) {
 
 var fragments = strings.Split(`password|pass|--token| is |token|api_key|Cookie|Authorization|Bearer |value|name|=|=|:|: | = |"|"|'|\|\"|\n|`+"\n|\t| | |"+
 	`,|;|&|?key=|{|}|[|]|(|)|<|>|</|%|%22|%3D|%25|\u0022|\u00e9|\/|/|@|://|.|-|_|é|密|a|hunter2|swordfish|example.com|jane|`+
+	`<input |type=| value=|>|PASSWORD=|_CI|my | was |'s | as my password| to |set |export |#|`+
 	`mysql |curl |login | -p| -u |- |auth|user|_PROD|&quot;|<![CDATA[|]]>|</name>|<value>|"""|for a|IDENTIFIED BY '|`+
 	`4111111111111111|4111 |078-05-1120|DE89370400440532013000|sk-<a20>|AKIA<B16>|eyJ<u12>.<u12>|<b64>|1|null|`+
 	`-----BEGIN PRIVATE`+` KEY-----|-----END PRIVATE KEY-----|data:image/png;base64,|[REDACTED:|[REDACTED:token]|***`, "|")

@@ -150,10 +150,14 @@ func (r *Redactor) JSON(doc string) string { return r.rewrite(doc, true) }
 // SensitiveKey reports whether values under key are masked whatever they hold.
 func (r *Redactor) SensitiveKey(key string) bool { return r.keyRule(key) != "" }
 
-// Value masks the whole of value if key is sensitive, and is
-// [Redactor.Text] otherwise.
+// SensitivePair reports whether value is masked whole under key: the key is
+// sensitive, or it is like TOKEN_GITHUB and the value looks generated.
+func (r *Redactor) SensitivePair(key, value string) bool { return r.pairRule(key, value) != "" }
+
+// Value masks the whole of value if it makes a [Redactor.SensitivePair] with
+// key, and is [Redactor.Text] otherwise.
 func (r *Redactor) Value(key, value string) string {
-	rule := r.keyRule(key)
+	rule := r.pairRule(key, value)
 	if rule == "" {
 		return r.Text(value)
 	}

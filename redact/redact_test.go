@@ -60,6 +60,12 @@ func TestValue(t *testing.T) {
 	assert.Equal(t, "[REDACTED:jwt]", r.Value("token", "[REDACTED:jwt]"))
 	assert.Equal(t, "[REDACTED:token]", r.Value("token", "[REDACTED:jwt] and more"))
 	assert.Empty(t, r.Value("password", ""))
+	generated := fake("<h40>")
+	assert.Equal(t, "[REDACTED:token]", r.Value("TOKEN_GITHUB", generated))
+	assert.True(t, r.SensitivePair("STRIPE_KEY", generated))
+	assert.False(t, r.SensitivePair("TOKEN_GITHUB", "unset"))
+	assert.False(t, r.SensitivePair("token_id", generated))
+	assert.False(t, mustNew(t, &redact.Options{Allow: []string{"TOKEN_GITHUB"}}).SensitivePair("TOKEN_GITHUB", generated))
 	assert.Equal(t, "to j***@example.com", r.Value("note", "to jane@example.com"))
 }
 

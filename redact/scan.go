@@ -55,7 +55,7 @@ type scanner struct {
 
 // progress says how far some checks have got in the current text, so that
 // they never cover the same ground twice.
-type progress struct{ key, jwt, url, parameter, escape, command int }
+type progress struct{ key, jwt, url, parameter, escape, command, tag int }
 
 var scanners = sync.Pool{New: func() any { return new(scanner) }}
 

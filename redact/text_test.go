@@ -85,6 +85,45 @@ var maskedCases = []string{
 	`curl -H "Cookie: «a=1; sid=<h16>»" https://x.invalid`,
 	`curl -s -u ann:«swordfish» https://x.invalid`,
 
+	// The sensitive word is not the last of the key.
+	"TOKEN_GITHUB=«<h40>»\nSECRET_STRIPE=«<a24>»\nAPI_KEY_OPENAI_EU=«<a24>»\nSTRIPE_KEY_2=«<a24>»",
+	`password_prod=«swordfish» DB_PASS_REPLICA=«hunter2» github.token.ci=«<a24>»`,
+	`MY_TOKEN_FOR_CI: «<a24>», tokenGithub = "«<a24>»"`,
+	`deploy --token-github «<a24>» https://x.invalid/?secret_hook=«<h32>»&n=1`,
+	`{"passwordOfDB": "«Tr0ub4dor-3»", "secret.stripe": "«<a24>»", "token_id": "<a24>"}`,
+	`[{"name": "TOKEN_GITHUB", "value": "«<h40>»"}, {"value": "«<h40>»", "name": "TOKEN_CI"}, {"name": "TOKEN_MODE", "value": "fast"}]`,
+	"- name: TOKEN_GITHUB\n  value: «<h40>»",
+
+	// Attributes of a tag, in any order.
+	`<input type=password value=«swordfish»><input value=«swordfish» type=password>`,
+	`<INPUT VALUE="«a<b> c»" required class='x y' TYPE="Password"/>`,
+	"<input\n  type='password'\n  onChange={e => set(e)}\n  defaultValue = '«swordfish»'\n/>",
+	`<input value="«<a24>»" type="hidden" name="csrf_token"><input name="q" value="shoes">`,
+	`<input id="user_password" size="8" value="«swordfish»">`,
+	`<meta content="«<a24>»" name="csrf-token"><add value="«swordfish»" key="DbPassword"/>`,
+	`html = "<input value=\"«swordfish»\" type=\"password\">"`,
+
+	// A passphrase that fills its line.
+	"A=1\r\nPASSWORD=«correct horse battery»\r\nB=2",
+	"export DB_PASSWORD=«my dog's fleas & lice 4 ever!» # note",
+	"\ufeffJWT_SECRET=«no way in»  \n",
+	"    12\tPASSWORD=«correct horse»\n+PASSWORD=«battery staple»\n  - PASSWORD=«a b c»",
+	"db.password=«correct horse battery»\npassphrase = «correct horse battery»",
+	`docker run -e "PASSWORD=«correct horse battery»" app`,
+	"PGPASSWORD=«hunter2» psql shop\nPASSWORD=«hunter2» ./run\nPASSWORD=«hunter2» deploy --now\nPASSWORD=«hunter2» USER=bob",
+	"password=«hunter2» was refused\nPASSWORD=«hunter2» && deploy\nTOKEN=«abc123» deploy now",
+
+	// Sentences.
+	`my password is «Tr0ub4dor&3», and my old password was «hunter2».`,
+	`My password's «Tr0ub4dor&3» and my pw is «hunter2»`,
+	`I changed my password to «Tr0ub4dor&3» today`,
+	`Your password has been reset to «Tr0ub4dor&3». The new password will be «hunter2»`,
+	`the password I use is «Tr0ub4dor&3»; the password on the router was «hunter2»`,
+	`my password is «swordfish». Can you log in?`,
+	`the wifi password is "«correct horse battery»", the other password is: «swordfish»`,
+	`«Tr0ub4dor&3» is my password. Use "«hunter2»" as the password for it`,
+	`the token was «<a24>»`,
+
 	// Command lines.
 	`mysql -u root -p«123456» shop`,
 	`sh -c "/usr/bin/mysqldump -uroot -p'«sword fish»' shop"`,
@@ -194,6 +233,15 @@ var cleanCases = []string{
 	"TOKEN_URL=https://x.invalid/oauth2/token PASSWORD_FILE=/run/secrets/db1 API_KEY_ID=a8f3k2m9x7q1w5e4 password_test=failed",
 	`<string name="password">Your password</string> <password type="a"/> <name>token</name><type>x</type>`,
 	"Secrets:\n- keep them safe\nThe password for this account is too short.",
+	"token_count=1234567890123456 password_policy: strict, PASSWORD_POLICY=strict password_encryption=scram-sha-256",
+	"SECRET_NAME=prod4db8credentials token_ids=a8f3k2m9x7q1w5e4 PasswordLastUsed: 2025-03-14T09:26:53Z tokenizer_v2=a8f3k2m9x7q1w5e4",
+	"TOKEN_MODEL=text-embedding-3-small max_token_a=a8f3k2m9x7q1w5e4 pass_through=model1 token.Pos = start2",
+	`<input type="password" name="password"><input value="Log in" type="submit" name="password"><input value="" type="password">`,
+	`<input :value="model" type="password"><input value={a ? b : c} type="password"><input value="<?= $p ?>" type="password">`,
+	"PASSWORD=<your password>\nPASSWORD=$OTHER deploy\nPASSWORD= deploy now\npassword = first if ok else second\npassword = await ask",
+	"My password is wrong. My password was changed. My password is secure, my password is unavailable. The password is lowercase.",
+	"Send the password to server1. The password is sent to server1. argon2id is the password hash. This is my password.",
+	"The first pass is faster. The token was renewed. Read the password in file1: error42",
 	"",
 	"task-notification risk-adjusted-return-on-capital sk-learn-compatible-estimators-2",
 	"task-3f2b8c1e-9d4a-4b7e-8c21-5a6f0e9d7b13 disk-0a1b2c3d4e5f67890",

@@ -189,6 +189,9 @@ func (sc *scanner) bareValue(s string, i int, p *pair) int {
 	}
 
 	end := p.bareEnd(clip(s, i+lookahead), i)
+	if last := p.phraseEnd(s, i, end); last > end {
+		return sc.maskBare(s, i, last, p)
+	}
 	if !sc.isBareSecret(s, i, end, p) {
 		return 0
 	}
@@ -249,6 +252,10 @@ scan:
 			}
 		case '<':
 			if at(s, i+1) == '/' {
+				break scan
+			}
+		case '>':
+			if p.quotedKey && p.assigns { // <input name=password value=v>
 				break scan
 			}
 		case "。"[0], "，"[0]:

@@ -1,0 +1,147 @@
+package redact
+
+import "strings"
+
+// readSentence reads the link in "the password has been reset to v", whose
+// verb may be at s[i], and reports whether there is one.
+func (p *pair) readSentence(s string, i int) bool {
+	v := skipVerbs(s, i)
+	if v == i {
+		return false
+	}
+	p.link, p.value = loose, v
+	switch verbs := strings.TrimSpace(s[i:v]); {
+	case p.chosen() && (strings.HasSuffix(verbs, ":") || skipQuote(s, v) > v):
+		p.link = spaced
+	case !p.chosen() && strings.TrimSuffix(verbs, ":") != "is":
+		p.link = hinted
+	}
+	return true
+}
+
+// skipVerbs skips "is", "was still", "has been changed to" and the like.
+func skipVerbs(s string, i int) int {
+	done := i
+	for range 5 {
+		end := spanUpTo(s, i, 16, letter)
+		word := s[i:end]
+		next := skipSpace(s, spanUpTo(s, end, 1, punct), blank)
+		switch {
+		case !oneOf(s, end, " :"):
+			return done
+		case among(word, "is was be now still just currently actually"), word == "to" && is(s, i-2, letter) && endsInChange(s[:i-1]):
+			done = next
+		case !among(word, "has have had been will should") && !endsInChange(word):
+			return done
+		}
+		i = next
+	}
+	return done
+}
+
+const changeVerbs = "set reset change changed update updated"
+
+func endsInChange(s string) bool { return among(s[spanBack(s, len(s), 16, letter):], changeVerbs) }
+
+// skipAside skips the middle of "the password for the admin account is v" and
+// of "I changed my password to v".
+func (p *pair) skipAside(s string, i int) int {
+	if !among(s[i:spanUpTo(s, i, 8, letter)], "for of to on at in I we you that") {
+		return i
+	}
+	aside := clip(s, lineEnd(clip(s, i+64), i))
+	for k := i; k < len(aside) && !hasAt(aside, k, ". "); k++ {
+		if hasAt(aside, k, " is ") || hasAt(aside, k, " was ") {
+			return skipVerbs(s, k+1)
+		}
+		if hasAt(aside, k, ": ") && !hasAt(s, i, "in ") && !hasAt(s, i, "at ") { // as an error says where
+			return k + len(": ")
+		}
+	}
+	for end, n := p.keyStart-1, 0; hasAt(s, i, "to ") && end > 0 && n < 3; n++ {
+		if endsInChange(s[:end]) {
+			return i + len("to ")
+		}
+		end = spanBack(s, end, 16, letter) - 1
+	}
+	return i
+}
+
+// qualities are what people say of a password, besides notSecrets and words in -ed, -ing and -ble.
+const qualities = "correct secure insecure strong stronger secret private public simple complex random unique " +
+	"stolen forgotten broken longer shorter different similar identical unsafe useless better"
+
+// isOwnWord reports whether s[start:end] is the plain word in "my password is swordfish."
+func (p *pair) isOwnWord(s string, start, end int) bool {
+	v := s[start:end]
+	owner := spanBack(s, p.keyStart, 1, blank)
+	if !p.chosen() || !among(s[spanBack(s, owner, 8, letter):owner], "my our") || len(v) < 6 || span(v, 0, letter) < len(v) {
+		return false
+	}
+	return (endsText(s, end) || oneOf(s, end, ".,;")) && !among(v, qualities) &&
+		!strings.HasSuffix(v, "ed") && !strings.HasSuffix(v, "ing") && !strings.HasSuffix(v, "ble")
+}
+
+// namedAfter masks v in "v is my password" and "use v as the password", given the end of "password".
+func (sc *scanner) namedAfter(s string, end int) {
+	if !endsText(s, end) && !oneOf(s, end, ".,;!)") && !hasAt(s, end, " for ") && !hasAt(s, end, " and ") {
+		return // "argon2id is the password hash"
+	}
+	before := strings.TrimSuffix(s[:end-len(" password")], " new")
+	for _, link := range [...]string{" is my", " is the", " is your", " as my", " as the", " as your"} {
+		if text, ok := strings.CutSuffix(before, link); ok {
+			sc.suspect = true
+			end = spanBack(s, len(text), 1, quote)
+			start := spanBack(s, end, 64, graphic)
+			if v := s[start:end]; isEvident(rulePassword, v) && !isPlaceholder(v) && !isExpression(v, false) && !strings.Contains(v, "]") {
+				sc.mask(s, start, end, rulePassword, named)
+			}
+		}
+	}
+}
+
+const (
+	// programs are often run with a password in their environment, as are those in commands.
+	programs = "psql pg_dump pg_restore npm npx yarn node python python3 go make docker bash sh java bundle rails"
+	// joiners make code or a message of what might be a passphrase.
+	joiners = "if or and not is was for await new"
+)
+
+// phraseEnd returns the end of a passphrase that fills its line, as in an environment
+// file, given its first word s[start:end]. If there is none, it returns end.
+func (p *pair) phraseEnd(s string, start, end int) int {
+	if !p.assigns || p.link < spaced || p.quotedKey || !p.chosen() && p.rule != ruleSecret || end == start || !p.startsSetting(s) {
+		return end
+	}
+	isVariable := p.link == tight && classesIn(p.key)&lower == 0
+	if isPlaceholder(s[start:end]) || isExpression(s[start:end], true) {
+		return end
+	}
+	line, last := clip(s, start+2*lookahead), start
+	for i := start; !endsText(s, i) && (i == start || s[i] != '#'); i = span(line, last, blank) {
+		for last = tokenEnd(line, i, len(line)); at(line, last) == '\'' && is(line, last+1, letter); {
+			last = tokenEnd(line, last+1, len(line))
+		}
+		word := s[i:last]
+		switch {
+		case word == "", !isVariable && (among(word, joiners) || span(word, 0, alnum|nonASCII) < len(strings.TrimRight(word, "!"))):
+			return end
+		case i > start && (oneOf(word, 0, `-|&<>$\`) && len(word) > 1 || word == `\` || word == "|" || strings.ContainsAny(word, "=/") ||
+			among(word, programs) || findCommand(word) != nil):
+			return end // a command follows, or another setting
+		}
+	}
+	if is(s, last+1, quote) && !is(s, p.keyStart-1, quote) {
+		return end // a command with a quoted argument
+	}
+	return last
+}
+
+// startsSetting reports whether the key starts a string or a line, which may be numbered, commented out or in a diff.
+func (p *pair) startsSetting(s string) bool {
+	i := len(strings.TrimSuffix(strings.TrimSuffix(s[:p.keyStart], "export "), "ENV "))
+	for n := 0; n < 64 && (is(s, i-1, blank|digit) || oneOf(s, i-1, "-+#:")); n++ {
+		i--
+	}
+	return startsLine(s, i) || is(s, p.keyStart-1, quote)
+}
