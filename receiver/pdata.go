@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -22,9 +23,13 @@ import (
 	"github.com/mcpd-go/mcpd/internal/vocab"
 )
 
+// readers keeps the room that reading takes, which a small request would mostly spend on growing.
+var readers = sync.Pool{New: func() any { return new(vocab.Reader) }}
+
 func readTraces(data ptrace.Traces, o *outcome) {
 	o.batch.Spans = make([]mcpd.SpanRecord, 0, data.SpanCount())
-	var reader vocab.Reader
+	reader := readers.Get().(*vocab.Reader)
+	defer readers.Put(reader)
 	var in vocab.Span
 	for _, resource := range data.ResourceSpans().All() {
 		origin := vocab.ReadResource(attributes(nil, resource.Resource().Attributes()))

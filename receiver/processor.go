@@ -107,7 +107,9 @@ func (p *processor) submit(s sdktrace.ReadOnlySpan, revision int) {
 		in.Links = append(in.Links, vocab.Link{Target: targetOf(l.SpanContext), Attrs: sdkAttributes(l.Attributes)})
 	}
 	var b mcpd.Batch
-	_ = new(vocab.Reader).Span(&in, &b) // only an exported span can fail
+	reader := readers.Get().(*vocab.Reader)
+	_ = reader.Span(&in, &b) // only an exported span can fail
+	readers.Put(reader)
 	if record := &b.Spans[0]; record.Open() {
 		record.Renewed, record.Revision = time.Now(), revision
 	}

@@ -12,7 +12,8 @@ import (
 	"strings"
 )
 
-const maxDepth = 512
+// The nesting that [Doc.Parse] and [Doc.ParseExact] take. The latter is encoding/json's.
+const maxDepth, maxExactDepth = 512, 10_000
 
 // node is one value or key. Its descendants follow it, up to next.
 type node struct{ start, end, next int32 }
@@ -22,20 +23,27 @@ type node struct{ start, end, next int32 }
 type Doc struct {
 	text  string
 	nodes []node
+	exact bool
+	// escapedKeys says that an exact text has a key with an escape, which few have.
+	escapedKeys bool
 }
 
 // Parse reads one JSON value of under 2 GiB. It checks the structure, but not
 // the spelling of numbers and strings. The Value does not exist if that fails.
 func (d *Doc) Parse(text string) Value {
-	d.text, d.nodes = text, d.nodes[:0]
-	if end := d.value(d.space(0), 0); end < 0 || d.space(end) != len(text) {
+	return d.parse(text, false, maxDepth)
+}
+
+func (d *Doc) parse(text string, exact bool, depth int) Value {
+	d.text, d.nodes, d.exact, d.escapedKeys = text, d.nodes[:0], exact, false
+	if end := d.value(d.space(0), depth); end < 0 || d.space(end) != len(d.text) {
 		return Value{}
 	}
 	return Value{d, 0}
 }
 
 func (d *Doc) space(i int) int {
-	for i < len(d.text) && d.text[i] <= ' ' {
+	for i < len(d.text) && d.text[i] <= ' ' && (!d.exact || isSpace(d.text[i])) {
 		i++
 	}
 	return i
@@ -43,16 +51,16 @@ func (d *Doc) space(i int) int {
 
 func (d *Doc) at(i int, c byte) bool { return i < len(d.text) && d.text[i] == c }
 
-// value reads the value at i and returns its end, or -1.
+// value reads the value at i, which may nest depth levels, and returns its end, or -1.
 func (d *Doc) value(i, depth int) int {
-	if i >= len(d.text) || depth > maxDepth {
+	if i >= len(d.text) || depth < 0 {
 		return -1
 	}
 	n, end := len(d.nodes), -1
 	d.nodes = append(d.nodes, node{start: int32(i)})
 	switch rest := d.text[i:]; rest[0] {
 	case '"':
-		end = stringEnd(d.text, i+1)
+		end, _ = d.stringEnd(i + 1)
 	case '{':
 		end = d.members(i+1, '}', depth)
 	case '[':
@@ -65,7 +73,9 @@ func (d *Doc) value(i, depth int) int {
 			}
 		}
 	default:
-		end = numberEnd(d.text, i)
+		if end = numberEnd(d.text, i); d.exact && end >= 0 && !isNumber(d.text[i:end]) {
+			end = -1
+		}
 	}
 	d.nodes[n].end, d.nodes[n].next = int32(end), int32(len(d.nodes))
 	return end
@@ -75,15 +85,16 @@ func (d *Doc) members(i int, closer byte, depth int) int {
 	if i = d.space(i); d.at(i, closer) {
 		return i + 1
 	}
-	for {
+	for first, folded := len(d.nodes), false; ; {
 		if closer == '}' {
 			if !d.at(i, '"') {
 				return -1
 			}
-			end := stringEnd(d.text, i+1)
+			end, escaped := d.stringEnd(i + 1)
 			if end < 0 {
 				return -1
 			}
+			d.escapedKeys = d.escapedKeys || escaped
 			d.nodes = append(d.nodes, node{int32(i), int32(end), int32(len(d.nodes) + 1)})
 			if i = d.space(end); !d.at(i, ':') {
 				return -1
@@ -91,10 +102,13 @@ func (d *Doc) members(i int, closer byte, depth int) int {
 			i = d.space(i + 1)
 		}
 		// Numbers in arrays get no nodes: they are vectors, by the million.
-		if end := numberEnd(d.text, i); end >= 0 && closer == ']' {
+		if end := numberEnd(d.text, i); end >= 0 && closer == ']' && !d.exact {
 			i = end
-		} else if i = d.value(i, depth+1); i < 0 {
+		} else if i = d.value(i, depth-1); i < 0 {
 			return -1
+		}
+		if folded = folded || d.exact && len(d.nodes) > maxExactNodes; folded {
+			d.nodes = d.nodes[:first]
 		}
 		if i = d.space(i); d.at(i, closer) {
 			return i + 1
@@ -106,8 +120,16 @@ func (d *Doc) members(i int, closer byte, depth int) int {
 	}
 }
 
-// stringEnd finds the end of the string whose content starts at i, or -1.
-func stringEnd(s string, i int) int {
+// stringEnd finds the end of the string whose content starts at i, or -1. Only of
+// an exact text does it tell whether the string has an escape.
+func (d *Doc) stringEnd(i int) (end int, escaped bool) {
+	if d.exact {
+		return checkString(d.text, i)
+	}
+	return skipString(d.text, i), false
+}
+
+func skipString(s string, i int) int {
 	for {
 		n := strings.IndexByte(s[i:], '"')
 		if n < 0 {
@@ -131,10 +153,14 @@ func stringEnd(s string, i int) int {
 	}
 }
 
+// Words with one value in each byte.
+const ones, low, high = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f, 0x8080808080808080
+
+func word(s string) uint64 { return binary.LittleEndian.Uint64([]byte(s[:8])) }
+
 // matches sets the top bit of each of the first eight bytes of s that equals c.
 func matches(s string, c byte) uint64 {
-	const ones, low = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
-	x := binary.LittleEndian.Uint64([]byte(s[:8])) ^ ones*uint64(c)
+	x := word(s) ^ ones*uint64(c)
 	return ^(x&low + low | x | low)
 }
 

@@ -16,9 +16,15 @@ type Value struct {
 	i int32
 }
 
+// plain is the place of a text that was not parsed.
+const plain = -1
+
+// String returns a string Value whose Text is s. It has no Raw.
+func String(s string) Value { return Value{&Doc{text: s}, plain} }
+
 // Raw returns the value's JSON text.
 func (v Value) Raw() string {
-	if v.d == nil {
+	if v.d == nil || v.i == plain {
 		return ""
 	}
 	n := &v.d.nodes[v.i]
@@ -31,6 +37,8 @@ func (v Value) Offset() int { return int(v.d.nodes[v.i].start) }
 func (v Value) first() byte {
 	if v.d == nil {
 		return 0
+	} else if v.i == plain {
+		return '"'
 	}
 	return v.d.text[v.d.nodes[v.i].start]
 }
@@ -58,14 +66,22 @@ func (v Value) Or(other Value) Value {
 	return other
 }
 
-// Get returns an object's member. Keys are compared as they are written.
+// key returns the key at i. Unless the text is exact, that is as it is written.
+func (d *Doc) key(i int32) string {
+	if d.escapedKeys {
+		return Value{d, i}.Text()
+	}
+	return d.text[d.nodes[i].start+1 : d.nodes[i].end-1]
+}
+
+// Get returns an object's member.
 func (v Value) Get(key string) Value {
 	if !v.IsObject() {
 		return Value{}
 	}
 	nodes := v.d.nodes
 	for i := v.i + 1; i < nodes[v.i].next; i = nodes[i+1].next {
-		if v.d.text[nodes[i].start+1:nodes[i].end-1] == key {
+		if v.d.key(i) == key {
 			return Value{v.d, i + 1}
 		}
 	}
@@ -83,15 +99,15 @@ func (v Value) Fields() iter.Seq2[string, Value] {
 		}
 		nodes := v.d.nodes
 		for i := v.i + 1; i < nodes[v.i].next; i = nodes[i+1].next {
-			if !yield(v.d.text[nodes[i].start+1:nodes[i].end-1], Value{v.d, i + 1}) {
+			if !yield(v.d.key(i), Value{v.d, i + 1}) {
 				return
 			}
 		}
 	}
 }
 
-// Items yields an array's elements, apart from numbers. Model APIs often take
-// one thing in place of a list, so any other value that exists yields itself.
+// Items yields an array's elements, numbers only if the text is exact. Model APIs
+// often take one thing in place of a list, so any other value that exists yields itself.
 func (v Value) Items() iter.Seq[Value] {
 	return func(yield func(Value) bool) {
 		if !v.Exists() {
@@ -101,9 +117,25 @@ func (v Value) Items() iter.Seq[Value] {
 		if v.IsArray() {
 			i++
 		}
-		for ; i < v.d.nodes[v.i].next && yield(Value{v.d, i}); i = v.d.nodes[i].next {
+		for ; i < v.d.next(v.i) && yield(Value{v.d, i}); i = v.d.next(i) {
 		}
 	}
+}
+
+// next returns the place after the value at i and its descendants.
+func (d *Doc) next(i int32) int32 {
+	if i == plain {
+		return i + 1
+	}
+	return d.nodes[i].next
+}
+
+// Head returns the first of Items.
+func (v Value) Head() Value {
+	for item := range v.Items() {
+		return item
+	}
+	return Value{}
 }
 
 // Len counts what Items yields.
@@ -139,6 +171,8 @@ func (v Value) Count() int64 {
 func (v Value) Text() string {
 	if !v.IsString() {
 		return ""
+	} else if v.i == plain {
+		return v.d.text
 	}
 	s := v.Raw()
 	s = s[1 : len(s)-1]

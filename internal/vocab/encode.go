@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 func encodeMessages(messages []mcpd.Message, finishReason string) string {
@@ -41,15 +42,15 @@ func appendPart(buf []byte, p *mcpd.Part) []byte {
 }
 
 // decodeMessages is the exact inverse of encodeMessages.
-func decodeMessages(array gjson.Result) (messages []mcpd.Message) {
+func decodeMessages(array tape.Value) (messages []mcpd.Message) {
 	for object := range items(array) {
 		var m mcpd.Message
-		for key, v := range object.ForEach {
-			switch key.Str {
+		for key, v := range object.Fields() {
+			switch key {
 			case "role":
-				m.Role = v.Str
+				m.Role = v.Text()
 			case "name":
-				m.Name = v.Str
+				m.Name = v.Text()
 			case "parts":
 				for part := range items(v) {
 					m.Parts = append(m.Parts, decodePart(part))
@@ -61,29 +62,29 @@ func decodeMessages(array gjson.Result) (messages []mcpd.Message) {
 	return messages
 }
 
-func decodePart(object gjson.Result) (p mcpd.Part) {
-	for key, v := range object.ForEach {
-		switch key.Str {
+func decodePart(object tape.Value) (p mcpd.Part) {
+	for key, v := range object.Fields() {
+		switch key {
 		case "type":
-			p.Type = mcpd.PartType(v.Str)
+			p.Type = mcpd.PartType(v.Text())
 		case "content":
-			p.Content = v.Str
+			p.Content = v.Text()
 		case "id":
-			p.ID = v.Str
+			p.ID = v.Text()
 		case "name":
-			p.Name = v.Str
+			p.Name = v.Text()
 		case "arguments":
-			p.Arguments = mcpd.RawJSON(v.Raw)
+			p.Arguments = mcpd.RawJSON(v.Raw())
 		case "response":
-			p.Response = mcpd.RawJSON(v.Raw)
+			p.Response = mcpd.RawJSON(v.Raw())
 		case "mime_type":
-			p.MIMEType = v.Str
+			p.MIMEType = v.Text()
 		case "uri":
-			p.URI = v.Str
+			p.URI = v.Text()
 		case "digest":
-			p.Digest = v.Str
+			p.Digest = v.Text()
 		case "size":
-			p.Size = v.Int()
+			p.Size = scalar(v).Int()
 		}
 	}
 	return p
@@ -129,7 +130,7 @@ func chatMessages(messages []mcpd.Message) (chat []chatMessage) {
 			case mcpd.PartToolCall:
 				rest.calls = append(rest.calls, p)
 			case mcpd.PartToolResult:
-				chat = append(chat, chatMessage{role: mcpd.RoleTool, callID: p.ID, content: cmp.Or(parse(string(p.Response)).Str, string(p.Response))})
+				chat = append(chat, chatMessage{role: mcpd.RoleTool, callID: p.ID, content: cmp.Or(parse(string(p.Response)).Text(), string(p.Response))})
 			}
 		}
 		if rest.content != "" || rest.calls != nil || len(chat) == before {

@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	"github.com/tidwall/gjson"
 	"github.com/zeebo/xxh3"
 
 	"github.com/mcpd-go/mcpd"
 	"github.com/mcpd-go/mcpd/internal/lenient"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 const (
@@ -87,8 +87,8 @@ func eventMessages(name string, body any, attrs mcpd.Attrs) (prompt, answer []mc
 	return append(system, prompt...), answer, append(rest, fields...), usedBody
 }
 
-func bodyMessages(body gjson.Result, role string) []mcpd.Message {
-	if content := body.Get("content"); content.Get("parts").Exists() {
+func bodyMessages(body tape.Value, role string) []mcpd.Message {
+	if content := body.Get("content"); present(content.Get("parts")) {
 		body = content // Gemini's form, within the event's
 	}
 	return readMessages(body, role)

@@ -4,10 +4,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/mcpd-go/mcpd"
 	"github.com/mcpd-go/mcpd/internal/lenient"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 const (
@@ -61,10 +60,10 @@ func amendLangfuse(r *reading) {
 	if cost := parse(r.text(langfuseCost)); cost.IsObject() {
 		r.takeKey(langfuseCost)
 		var sum float64
-		for _, part := range cost.ForEach {
-			sum += part.Num
+		for _, part := range cost.Fields() {
+			sum += scalar(part).Num
 		}
-		if total := cost.Get("total"); total.Exists() {
+		if total := scalar(cost.Get("total")); total.Exists() {
 			sum = total.Num
 		}
 		r.out.CostUSD = new(sum)
@@ -73,15 +72,15 @@ func amendLangfuse(r *reading) {
 
 // readBuckets reads Langfuse's own form of usage, in which no bucket holds
 // another. It also takes the forms of providers, which are read like any other.
-func readBuckets(c *counts, usage gjson.Result) {
-	plainInput, plainOutput := usage.Get("input"), usage.Get("output")
+func readBuckets(c *counts, usage tape.Value) {
+	plainInput, plainOutput := scalar(usage.Get("input")), scalar(usage.Get("output"))
 	if !plainInput.Exists() && !plainOutput.Exists() {
 		return
 	}
 	var n [factUsage]int64
-	for key, v := range usage.ForEach {
-		tokens, _ := count(Value(v))
-		has := func(word string) bool { return strings.Contains(key.Str, word) }
+	for key, v := range usage.Fields() {
+		tokens, _ := count(attrValue(v))
+		has := func(word string) bool { return strings.Contains(key, word) }
 		whole, part := factInputTokens, factNone
 		switch {
 		case has("cache") && (has("creation") || has("write")) || has("ephemeral"):
@@ -105,7 +104,7 @@ func readBuckets(c *counts, usage gjson.Result) {
 		n[part] += tokens
 	}
 	// Older integrations left the parts in, and their total shows it.
-	if total := usage.Get("total").Int(); total == plainInput.Int()+plainOutput.Int() && n[factCacheRead]+n[factCacheWrite] <= plainInput.Int() &&
+	if total := scalar(usage.Get("total")).Int(); total == plainInput.Int()+plainOutput.Int() && n[factCacheRead]+n[factCacheWrite] <= plainInput.Int() &&
 		n[factCacheWrite] == 0 && total > 0 {
 		n[factInputTokens], n[factOutputTokens] = plainInput.Int(), plainOutput.Int()
 	}

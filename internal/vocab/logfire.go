@@ -20,7 +20,7 @@ func logfire() vocabulary {
 			case s.Kind != mcpd.KindGeneric || r.text(keyOperation) != "":
 			case r.text("agent_name") != "":
 				s.Kind = mcpd.KindAgentRun
-			case parse(r.text("request_data")).Get("model").Exists():
+			case present(parse(r.text("request_data")).Get("model")):
 				s.Kind = mcpd.KindModelInference
 			}
 			// The first format puts the GenAI events of a call in one attribute.
@@ -29,8 +29,8 @@ func logfire() vocabulary {
 				return
 			}
 			r.takeKey("events")
-			for _, event := range events.ForEach {
-				if event.Get(`event\.name`).Str == eventChoice {
+			for event := range events.Items() {
+				if event.Str(keyEventName) == eventChoice {
 					r.answer = append(r.answer, readMessages(event, "")...)
 				} else {
 					r.prompt = append(r.prompt, readMessages(event, "")...)

@@ -2,11 +2,11 @@ package vocab
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 // maxWrapping bounds how deep a message is looked for inside other values.
@@ -15,19 +15,20 @@ const maxWrapping = 6
 // appendMessages reads one message or an array of them, in the form of the GenAI
 // conventions, OpenAI, Anthropic, Gemini, Bedrock, LangChain, Vercel or Genkit.
 // What names no role gets the given one; with none given it is no message.
-func appendMessages(dst []mcpd.Message, v gjson.Result, role string, depth int) (_ []mcpd.Message, ok bool) {
+func appendMessages(dst []mcpd.Message, v tape.Value, role string, depth int) (_ []mcpd.Message, ok bool) {
 	switch {
 	case depth > maxWrapping:
 		return dst, false
-	case v.IsArray():
-		for item := range items(v) {
+	case isList(v):
+		dst = slices.Grow(dst, v.Len())
+		for item := range v.Items() {
 			if dst, ok = appendMessages(dst, item, role, depth+1); !ok {
 				break
 			}
 		}
 		return dst, ok
-	case v.Type == gjson.String && role != "":
-		return append(dst, mcpd.TextMessage(role, v.Str)), true
+	case v.IsString() && role != "":
+		return append(dst, mcpd.TextMessage(role, v.Text())), true
 	case v.IsObject():
 		m, ok := readMessage(v, role, depth)
 		return append(dst, m), ok
@@ -35,44 +36,44 @@ func appendMessages(dst []mcpd.Message, v gjson.Result, role string, depth int) 
 	return dst, false
 }
 
-func readMessages(v gjson.Result, role string) []mcpd.Message {
+func readMessages(v tape.Value, role string) []mcpd.Message {
 	if messages, ok := appendMessages(nil, v, role, 0); ok {
 		return messages
 	}
 	return nil
 }
 
-func readMessage(v gjson.Result, role string, depth int) (m mcpd.Message, ok bool) {
-	var content, calls, inner, class gjson.Result
+func readMessage(v tape.Value, role string, depth int) (m mcpd.Message, ok bool) {
+	var content, calls, inner, class tape.Value
 	var typ, id, callID, reasoning string
-	for key, value := range v.ForEach {
-		switch key.Str {
+	for key, value := range v.Fields() {
+		switch key {
 		case "role":
-			m.Role = value.Str
+			m.Role = value.Text()
 		case "parts", "content":
-			if ok = true; content.Type == gjson.Null || content.Raw == `""` {
+			if ok = true; !content.Exists() || content.Raw() == `""` {
 				content = value
 			}
 		case "text", "refusal":
-			if content.Type == gjson.Null && value.Type == gjson.String {
+			if !content.Exists() && value.IsString() {
 				content, ok = value, true
 			}
 		case "tool_calls", "toolCalls", "function_call":
-			if value.Type == gjson.JSON {
+			if value.IsObject() || value.IsArray() {
 				calls, ok = value, true
 			}
 		case "reasoning_content", "reasoning":
-			reasoning = value.Str
+			reasoning = value.Text()
 		case "name":
-			m.Name = value.Str
+			m.Name = value.Text()
 		case "tool_call_id":
-			callID = value.Str
+			callID = value.Text()
 		case "id":
-			id, class = value.Str, value
+			id, class = value.Text(), value
 		case "type":
-			typ = value.Str
+			typ = value.Text()
 		case "event.name":
-			role = cmp.Or(eventRole(value.Str), role)
+			role = cmp.Or(eventRole(value.Text()), role)
 		case "message", "kwargs", "data":
 			inner = value
 		}
@@ -80,7 +81,7 @@ func readMessage(v gjson.Result, role string, depth int) (m mcpd.Message, ok boo
 	if inner.IsObject() && depth < maxWrapping {
 		// LangChain's id is the path of a class, such as HumanMessage.
 		for name := range items(class) {
-			if name, ok := strings.CutSuffix(strings.TrimSuffix(name.Str, "Chunk"), "Message"); ok {
+			if name, ok := strings.CutSuffix(strings.TrimSuffix(name.Text(), "Chunk"), "Message"); ok {
 				typ = name
 			}
 		}
@@ -104,7 +105,7 @@ func readMessage(v gjson.Result, role string, depth int) (m mcpd.Message, ok boo
 
 // partMessage reads a part that stands in place of a message, as the items of
 // OpenAI's Responses API and the parts of system instructions do.
-func partMessage(v gjson.Result, typ, role string) (mcpd.Message, bool) {
+func partMessage(v tape.Value, typ, role string) (mcpd.Message, bool) {
 	part := readPart(v, "", 0)
 	switch typ {
 	case "function_call", "reasoning":
@@ -117,7 +118,7 @@ func partMessage(v gjson.Result, typ, role string) (mcpd.Message, bool) {
 
 // asToolResult makes the content of a tool's message its result, unless it holds a
 // result or a call.
-func asToolResult(m *mcpd.Message, id string, content gjson.Result) {
+func asToolResult(m *mcpd.Message, id string, content tape.Value) {
 	for i := range m.Parts {
 		if m.Parts[i].Type == mcpd.PartToolResult || m.Parts[i].Type == mcpd.PartToolCall {
 			return
@@ -141,8 +142,8 @@ func standardRole(role string) string {
 	return ""
 }
 
-func appendParts(parts []mcpd.Part, content gjson.Result) []mcpd.Part {
-	if content.Type == gjson.Null || content.Type == gjson.String && content.Str == "" {
+func appendParts(parts []mcpd.Part, content tape.Value) []mcpd.Part {
+	if !content.Exists() || content.IsString() && len(content.Raw()) <= len(`""`) && content.Text() == "" {
 		return parts
 	}
 	for item := range items(content) {
@@ -152,7 +153,7 @@ func appendParts(parts []mcpd.Part, content gjson.Result) []mcpd.Part {
 }
 
 // appendCalls adds tool calls, but not those that the content has stated already.
-func appendCalls(parts []mcpd.Part, calls gjson.Result) []mcpd.Part {
+func appendCalls(parts []mcpd.Part, calls tape.Value) []mcpd.Part {
 	if !calls.Exists() {
 		return parts
 	}
@@ -169,39 +170,39 @@ func appendCalls(parts []mcpd.Part, calls gjson.Result) []mcpd.Part {
 
 // readPart reads a part of the given type, or of whichever type it names. A part
 // of an unknown type keeps its JSON as its content.
-func readPart(v gjson.Result, as mcpd.PartType, depth int) (p mcpd.Part) {
+func readPart(v tape.Value, as mcpd.PartType, depth int) (p mcpd.Part) {
 	if !v.IsObject() || depth > maxWrapping {
-		return mcpd.Part{Type: mcpd.PartText, Content: v.String()}
+		return mcpd.Part{Type: mcpd.PartText, Content: asText(v)}
 	}
-	var content, arguments, response, media gjson.Result
+	var content, arguments, response, media tape.Value
 	var typ string
-	for key, value := range v.ForEach {
-		if value.Type == gjson.Null {
+	for key, value := range v.Fields() {
+		if !value.Exists() {
 			continue
 		}
-		switch key.Str {
+		switch key {
 		case "type":
-			typ = value.Str
+			typ = value.Text()
 		case "content", "text":
 			content = value
 		case "thinking", "reasoning", "summary":
 			content, as = value, mcpd.PartReasoning
 		case "thought":
-			if value.Bool() {
+			if scalar(value).Bool() {
 				as = mcpd.PartReasoning
 			}
 		case "id", "ref":
-			p.ID = cmp.Or(p.ID, value.Str)
+			p.ID = cmp.Or(p.ID, value.Text())
 		case "call_id", "toolCallId", "tool_call_id", "tool_use_id", "toolUseId":
-			p.ID = value.Str
+			p.ID = value.Text()
 		case "name", "toolName":
-			p.Name = value.Str
+			p.Name = value.Text()
 		case "arguments", "args", "input":
 			arguments = value
 		case "response", "result", "output":
 			response = value
 		case "function":
-			p.Name, arguments = value.Get("name").Str, value.Get("arguments")
+			p.Name, arguments = value.Str("name"), value.Get("arguments")
 		case "toolRequest", "toolUse", "functionCall", "function_call":
 			return readPart(value, mcpd.PartToolCall, depth+1)
 		case "toolResponse", "toolResult", "functionResponse", "function_response":
@@ -212,19 +213,19 @@ func readPart(v gjson.Result, as mcpd.PartType, depth int) (p mcpd.Part) {
 	}
 	switch p.Type = cmp.Or(as, partType(typ)); {
 	case p.Type == mcpd.PartToolCall:
-		if p.Arguments = mcpd.RawJSON(arguments.Raw); arguments.Type == gjson.String {
-			p.Arguments = mcpd.RawJSON(arguments.Str)
+		if p.Arguments = mcpd.RawJSON(arguments.Raw()); arguments.IsString() {
+			p.Arguments = mcpd.RawJSON(arguments.Text())
 		}
 	case p.Type == mcpd.PartToolResult:
-		p.Response = mcpd.RawJSON(cmp.Or(response.Raw, content.Raw))
+		p.Response = mcpd.RawJSON(cmp.Or(response.Raw(), content.Raw()))
 	case typ == string(mcpd.PartBlob):
 		return readMedia(v, content)
 	case media.Exists() && !content.Exists():
 		return readMedia(v, media)
-	case p.Type != "" && content.Type == gjson.String:
-		p = mcpd.Part{Type: p.Type, Content: content.Str}
+	case p.Type != "" && content.IsString():
+		p = mcpd.Part{Type: p.Type, Content: content.Text()}
 	default:
-		p = mcpd.Part{Type: cmp.Or(p.Type, mcpd.PartType(typ)), Content: v.Raw}
+		p = mcpd.Part{Type: cmp.Or(p.Type, mcpd.PartType(typ)), Content: v.Raw()}
 	}
 	return p
 }
@@ -244,29 +245,30 @@ func partType(name string) mcpd.PartType {
 }
 
 // readMedia returns a URI or a blob. The pipeline makes a reference of a blob's bytes.
-func readMedia(part, media gjson.Result) mcpd.Part {
+func readMedia(part, media tape.Value) mcpd.Part {
 	mimeKeys := []string{"mime_type", "mimeType", "media_type", "mediaType", "contentType"}
-	mimeType := cmp.Or(first(part, mimeKeys...).Str, first(media, mimeKeys...).Str)
+	mimeType := cmp.Or(first(part, mimeKeys...).Text(), first(media, mimeKeys...).Text())
 	if media.IsObject() {
 		media = first(media, "url", "uri", "fileUri", "file_uri", "data", "file_data", "source.bytes")
 	}
+	data := media.Text()
 	switch {
-	case strings.Contains(media.Str, ":"): // which base64 never does
-		return mcpd.Part{Type: mcpd.PartURI, MIMEType: mimeType, URI: media.Str}
-	case media.Str == "" && part.Get("type").Str != string(mcpd.PartBlob):
-		return mcpd.Part{Type: mcpd.PartType(cmp.Or(part.Get("type").Str, "file")), Content: part.Raw}
+	case strings.Contains(data, ":"): // which base64 never does
+		return mcpd.Part{Type: mcpd.PartURI, MIMEType: mimeType, URI: data}
+	case data == "" && part.Str("type") != string(mcpd.PartBlob):
+		return mcpd.Part{Type: mcpd.PartType(cmp.Or(part.Str("type"), "file")), Content: part.Raw()}
 	}
-	return mcpd.Part{Type: mcpd.PartBlob, MIMEType: mimeType, Content: media.Str, Size: part.Get("size").Int(), Digest: part.Get("digest").Str}
+	return mcpd.Part{Type: mcpd.PartBlob, MIMEType: mimeType, Content: data, Size: scalar(part.Get("size")).Int(), Digest: part.Str("digest")}
 }
 
 // readTools reads tool definitions: objects, the same as strings, or only names.
-func readTools(v gjson.Result) (tools []mcpd.Tool) {
+func readTools(v tape.Value) (tools []mcpd.Tool) {
 	if !v.IsArray() {
 		return nil
 	}
 	for item := range items(v) {
-		if item.Type == gjson.String {
-			item = parseOrText(item.Str)
+		if item.IsString() {
+			item = parseOrText(item.Text())
 		}
 		if declared := first(item, "functionDeclarations", "function_declarations"); declared.IsArray() {
 			for function := range items(declared) {
@@ -279,22 +281,22 @@ func readTools(v gjson.Result) (tools []mcpd.Tool) {
 	return tools
 }
 
-func readTool(v gjson.Result) (t mcpd.Tool) {
+func readTool(v tape.Value) (t mcpd.Tool) {
 	if !v.IsObject() {
-		return mcpd.Tool{Name: v.String()}
+		return mcpd.Tool{Name: asText(v)}
 	}
-	t.Type = v.Get("type").Str
+	t.Type = v.Str("type")
 	if function := first(v, "function", "toolSpec"); function.IsObject() {
 		v = function
 	}
-	for key, value := range v.ForEach {
-		switch key.Str {
+	for key, value := range v.Fields() {
+		switch key {
 		case "name":
-			t.Name = value.Str
+			t.Name = value.Text()
 		case "description":
-			t.Description = value.Str
+			t.Description = value.Text()
 		case "parameters", "input_schema", "inputSchema", "parameters_json_schema":
-			t.Parameters = mcpd.RawJSON(value.Raw)
+			t.Parameters = mcpd.RawJSON(value.Raw())
 		}
 	}
 	return t

@@ -21,8 +21,8 @@ func mlflow() vocabulary {
 		},
 		amend: func(r *reading) {
 			if s := r.out; r.speaks("mlflow.") {
-				s.Model = cmp.Or(s.Model, parseOrText(r.takeKey("mlflow.llm.model")).Str)
-				s.Provider = cmp.Or(s.Provider, parseOrText(r.takeKey("mlflow.llm.provider")).Str)
+				s.Model = cmp.Or(s.Model, parseOrText(r.takeKey("mlflow.llm.model")).Text())
+				s.Provider = cmp.Or(s.Provider, parseOrText(r.takeKey("mlflow.llm.provider")).Text())
 			}
 		},
 	}

@@ -235,8 +235,11 @@ func readNative(in *Span, b *mcpd.Batch) error {
 	if record := in.Attrs.Get(keyRecord); record != nil {
 		var carried mcpd.Batch
 		n := 0
-		for key, list := range parse(text(record)).ForEach {
-			if n += int(list.Get("#").Int()); strings.EqualFold(key.Str, "spans") {
+		for key, list := range parse(text(record)).Fields() {
+			if list.IsArray() {
+				n += list.Len()
+			}
+			if strings.EqualFold(key, "spans") {
 				n++
 			}
 		}
@@ -279,10 +282,10 @@ func hasException(s *mcpd.SpanRecord) bool { return s.Status == mcpd.StatusError
 func nativePayload(attrs mcpd.Attrs, typeKey, messagesKey, toolKey, valueKey string) mcpd.Payload {
 	typ, messages := attrs.Get(typeKey), text(attrs.Get(messagesKey))
 	if typ == nil {
-		if v := parse(messages); v.IsArray() {
+		if v := parse(messages); v.IsArray() && !v.IsFolded() {
 			return mcpd.Payload{Messages: decodeMessages(v)}
 		}
-		return mcpd.Payload{Text: messages} // something on the way has cut it short
+		return mcpd.Payload{Text: messages} // something on the way has cut it short, or it is huge
 	}
 	value := attrs.Get(toolKey)
 	if value == nil {

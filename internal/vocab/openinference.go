@@ -4,10 +4,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/mcpd-go/mcpd"
 	"github.com/mcpd-go/mcpd/internal/lenient"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 // These two are also written without a preset: the GenAI conventions have no
@@ -63,8 +62,8 @@ func openInference() vocabulary {
 			}
 			if r.best[factSession] == 0 {
 				metadata := parse(r.text("metadata"))
-				r.out.Correlation.SessionID = first(metadata, "session_id", "conversation_id").Str
-				r.out.Correlation.ThreadID = metadata.Get("thread_id").Str
+				r.out.Correlation.SessionID = first(metadata, "session_id", "conversation_id").Text()
+				r.out.Correlation.ThreadID = metadata.Str("thread_id")
 			}
 		},
 		write: writeOpenInference,
@@ -73,9 +72,9 @@ func openInference() vocabulary {
 
 // langChainResponseID finds the provider's id in LangChain's result. Where the
 // provider gave none, LangChain makes one up from the id of its run.
-func langChainResponseID(result gjson.Result) string {
-	message := result.Get("generations.0.0.message.kwargs")
-	id := first(message, "response_metadata.id", "id").Str
+func langChainResponseID(result tape.Value) string {
+	message := at(result, "generations.0.0.message.kwargs")
+	id := first(message, "response_metadata.id", "id").Text()
 	if strings.HasPrefix(id, "run-") || strings.HasPrefix(id, "lc_run-") {
 		return ""
 	}

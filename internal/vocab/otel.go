@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
@@ -120,7 +119,7 @@ func (o Origin) Resource() (attrs mcpd.Attrs) {
 	put(&attrs, "service.version", c.ServiceVersion)
 	put(&attrs, "deployment.environment.name", c.Environment)
 	put(&attrs, "mcpd.project", c.Project)
-	return append(attrs, objectAttrs(gjson.Parse(string(o.rest)))...)
+	return append(attrs, objectAttrs(parse(string(o.rest)))...)
 }
 
 func correlationField(c *mcpd.Correlation, f fact) *string {

@@ -5,9 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 // payloads reads the input and the output. A model call's prompt is often stated
@@ -16,23 +15,23 @@ func (r *reading) payloads() {
 	s := r.out
 	system := r.system
 	if r.best[factSystem] > 0 {
-		system = systemMessage(parseOrText(r.take(factSystem)))
+		system = systemMessage(r.value(r.take(factSystem)))
 	}
 	r.readPieces()
-	s.Input = r.payload(factInputMessages, factInput, mcpd.RoleUser, r.prompt, func(body gjson.Result) []mcpd.Message {
+	s.Input = r.payload(factInputMessages, factInput, mcpd.RoleUser, r.prompt, func(body tape.Value) []mcpd.Message {
 		return r.request(body, false)
 	})
 	s.Output = r.payload(factOutputMessages, factOutput, mcpd.RoleAssistant, r.answer, r.response)
 
 	// LangChain's tools return a message, which alone names the call.
 	if result := string(s.Output.JSON); s.ToolCallID == "" && s.Kind.Family() == mcpd.FamilyTool && strings.Contains(result, `"tool_call_id"`) {
-		message := gjson.Parse(result)
+		message := parse(result)
 		for _, wrapper := range [...]string{"output", "kwargs", "data"} {
 			if inner := message.Get(wrapper); inner.IsObject() {
 				message = inner
 			}
 		}
-		s.ToolCallID = message.Get("tool_call_id").Str
+		s.ToolCallID = message.Str("tool_call_id")
 	}
 
 	switch messages := s.Input.Messages; {
@@ -48,13 +47,13 @@ func (r *reading) payloads() {
 
 // payload chooses among an attribute of messages, an attribute of any value, and
 // messages that came in pieces. body reads the value as an API's body.
-func (r *reading) payload(messagesFact, valueFact fact, role string, pieces []mcpd.Message, body func(gjson.Result) []mcpd.Message) mcpd.Payload {
+func (r *reading) payload(messagesFact, valueFact fact, role string, pieces []mcpd.Message, body func(tape.Value) []mcpd.Message) mcpd.Payload {
 	kind := r.out.Kind
 	if kind.Family() == mcpd.FamilyTool {
 		return r.toolPayload(messagesFact, valueFact, role, pieces)
 	}
 	if r.best[messagesFact] > 0 {
-		if messages := readMessages(parseOrText(text(r.peek(messagesFact))), role); messages != nil {
+		if messages := readMessages(r.value(text(r.peek(messagesFact))), role); messages != nil {
 			r.take(messagesFact)
 			if kind.Billing() || kind == mcpd.KindAgentRun {
 				r.takeAll(valueFact)
@@ -65,7 +64,7 @@ func (r *reading) payload(messagesFact, valueFact fact, role string, pieces []mc
 	if r.best[valueFact] == 0 || !kind.Billing() && len(pieces) > 0 {
 		return mcpd.Payload{Messages: pieces}
 	}
-	v := parseOrText(r.take(valueFact))
+	v := r.value(r.take(valueFact))
 	var messages []mcpd.Message
 	switch family := kind.Family(); {
 	case kind.Billing() && v.IsObject():
@@ -84,28 +83,28 @@ func (r *reading) payload(messagesFact, valueFact fact, role string, pieces []mc
 	return valuePayload(v)
 }
 
-func valuePayload(v gjson.Result) mcpd.Payload {
-	if v.Type == gjson.String {
-		return mcpd.Payload{Text: v.Str}
+func valuePayload(v tape.Value) mcpd.Payload {
+	if v.IsString() {
+		return mcpd.Payload{Text: v.Text()}
 	}
-	return mcpd.Payload{JSON: mcpd.RawJSON(v.Raw)}
+	return mcpd.Payload{JSON: mcpd.RawJSON(v.Raw())}
 }
 
 // toolPayload returns a tool's arguments or result, which some producers dress up
 // as a message of one part.
 func (r *reading) toolPayload(messagesFact, valueFact fact, role string, messages []mcpd.Message) mcpd.Payload {
-	if stated := readMessages(parseOrText(text(r.peek(messagesFact))), role); stated != nil {
+	if stated := readMessages(r.value(text(r.peek(messagesFact))), role); stated != nil {
 		r.take(messagesFact)
 		messages = stated
 	}
 	switch dressed := len(messages) == 1 && len(messages[0].Parts) == 1; {
 	case r.best[valueFact] > 0 && (dressed || len(messages) == 0):
-		return valuePayload(parseOrText(r.take(valueFact)))
+		return valuePayload(r.value(r.take(valueFact)))
 	case dressed:
 		if p := &messages[0].Parts[0]; p.Type == mcpd.PartText || p.Type == mcpd.PartToolCall || p.Type == mcpd.PartToolResult {
 			v := parseOrText(cmp.Or(string(p.Arguments), string(p.Response), p.Content))
-			if v.Type == gjson.String {
-				v = parseOrText(v.Str)
+			if v.IsString() {
+				v = parseOrText(v.Text())
 			}
 			return valuePayload(v)
 		}
@@ -114,21 +113,21 @@ func (r *reading) toolPayload(messagesFact, valueFact fact, role string, message
 }
 
 // onlyMember unwraps an object that has this key and no other.
-func onlyMember(v gjson.Result, key string) (member gjson.Result) {
+func onlyMember(v tape.Value, key string) (member tape.Value) {
 	if !v.IsObject() {
 		return v
 	}
-	for k, value := range v.ForEach {
-		if k.Str != key {
-			return gjson.Result{}
+	for k, value := range v.Fields() {
+		if k != key {
+			return tape.Value{}
 		}
 		member = value
 	}
 	return member
 }
 
-func systemMessage(v gjson.Result) []mcpd.Message {
-	if parts := v.Get("parts"); v.IsObject() && parts.Exists() {
+func systemMessage(v tape.Value) []mcpd.Message {
+	if parts := v.Get("parts"); present(parts) {
 		v = parts
 	}
 	if parts := appendParts(nil, v); len(parts) > 0 {
@@ -139,18 +138,18 @@ func systemMessage(v gjson.Result) []mcpd.Message {
 
 // request reads the body of a request to a model. It returns the messages, or of
 // settings the system prompt alone, and notes the rest on the span.
-func (r *reading) request(body gjson.Result, isSettings bool) []mcpd.Message {
+func (r *reading) request(body tape.Value, isSettings bool) []mcpd.Message {
 	s := r.out
-	if body.Get("role").Exists() {
+	if present(body.Get("role")) {
 		return readMessages(body, mcpd.RoleUser)
 	}
 	var system, messages []mcpd.Message
 	var settings mcpd.Attrs
-	for key, v := range body.ForEach {
-		switch key.Str {
+	for key, v := range body.Fields() {
+		switch key {
 		case "messages", "input", "contents", "prompt", "prompts":
 			more := readMessages(v, mcpd.RoleUser)
-			if more == nil && v.Type != gjson.Null {
+			if more == nil && v.Exists() {
 				return nil
 			}
 			messages = append(messages, more...)
@@ -161,15 +160,15 @@ func (r *reading) request(body gjson.Result, isSettings bool) []mcpd.Message {
 				s.Tools = readTools(v)
 			}
 		case "model":
-			s.RequestModel = cmp.Or(s.RequestModel, v.Str)
+			s.RequestModel = cmp.Or(s.RequestModel, v.Text())
 		case "config": // Gemini's SDK
 			if system == nil {
 				system = systemMessage(v.Get("system_instruction"))
 			}
 			settings = append(settings, slices.DeleteFunc(objectAttrs(v), func(a mcpd.Attr) bool { return a.Key == "system_instruction" })...)
 		default:
-			if v.Type != gjson.Null {
-				settings = append(settings, mcpd.Attr{Key: key.Str, Value: Value(v)})
+			if v.Exists() {
+				settings = append(settings, mcpd.Attr{Key: key, Value: attrValue(v)})
 			}
 		}
 	}
@@ -193,10 +192,10 @@ const maxMerged = 64
 
 // response reads the body of a model's answer. It returns the messages, and
 // notes on the span what the attributes did not say.
-func (r *reading) response(body gjson.Result) (messages []mcpd.Message) {
+func (r *reading) response(body tape.Value) (messages []mcpd.Message) {
 	s := r.out
 	if s.Kind != mcpd.KindRAGEmbedding && !isResponse(body) {
-		return []mcpd.Message{mcpd.TextMessage(mcpd.RoleAssistant, body.Raw)}
+		return []mcpd.Message{mcpd.TextMessage(mcpd.RoleAssistant, body.Raw())}
 	}
 	for _, key := range [...]string{"choices", "generations", "output", "messages"} {
 		if messages = readMessages(body.Get(key), mcpd.RoleAssistant); messages != nil {
@@ -204,11 +203,11 @@ func (r *reading) response(body gjson.Result) (messages []mcpd.Message) {
 		}
 	}
 	if messages == nil {
-		messages = readMessages(body.Get("candidates.#.content"), mcpd.RoleAssistant)
+		messages = readMessages(candidateContents(body.Get("candidates")), mcpd.RoleAssistant)
 	}
 	if messages == nil {
 		content := body.Get("content")
-		if !content.Get("parts").Exists() {
+		if !present(content.Get("parts")) {
 			content = body
 		}
 		messages = readMessages(content, mcpd.RoleAssistant)
@@ -216,27 +215,41 @@ func (r *reading) response(body gjson.Result) (messages []mcpd.Message) {
 	if !isCall(s.Kind) {
 		return messages // a parent may repeat its last call's body
 	}
-	s.ResponseID = cmp.Or(s.ResponseID, first(body, "id", "responseId", "response_id").Str, langChainResponseID(body))
-	s.FinishReason = cmp.Or(s.FinishReason, first(body, "finishReason", "finish_reason", "stop_reason", "choices.0.finish_reason").Str)
-	s.ServiceTier = cmp.Or(s.ServiceTier, first(body, "service_tier", "usage.service_tier").Str)
+	s.ResponseID = cmp.Or(s.ResponseID, first(body, "id", "responseId", "response_id").Text(), langChainResponseID(body))
+	s.FinishReason = cmp.Or(s.FinishReason, first(body, "finishReason", "finish_reason", "stop_reason", "choices.0.finish_reason").Text())
+	s.ServiceTier = cmp.Or(s.ServiceTier, first(body, "service_tier", "usage.service_tier").Text())
 	if s.Model == "" && s.RequestModel == "" {
-		s.Model = body.Get("model").Str
+		s.Model = body.Str("model")
 	}
 	r.readCounts()
 	r.counts.readObject(first(body, "usage", "usageMetadata", "usage_metadata"))
 	// Genkit passes the provider's own answer on, which has the id and the cache.
 	if original := first(body, "raw", "custom"); original.IsObject() {
-		s.ResponseID = cmp.Or(s.ResponseID, first(original, "id", "responseId").Str)
+		s.ResponseID = cmp.Or(s.ResponseID, first(original, "id", "responseId").Text())
 		r.counts.readObject(first(original, "usage", "usageMetadata"))
 	}
 	return messages
 }
 
+// candidateContents returns the content of each of Gemini's candidates, as an array.
+func candidateContents(candidates tape.Value) tape.Value {
+	if !candidates.IsArray() {
+		return tape.Value{}
+	}
+	var contents []string
+	for candidate := range candidates.Items() {
+		if content := candidate.Get("content"); present(content) {
+			contents = append(contents, content.Raw())
+		}
+	}
+	return parse("[" + strings.Join(contents, ",") + "]")
+}
+
 // isResponse tells the body of an API from an answer that is itself JSON.
-func isResponse(body gjson.Result) bool {
+func isResponse(body tape.Value) bool {
 	n, last := 0, ""
-	for key := range body.ForEach {
-		switch n, last = n+1, key.Str; last {
+	for key := range body.Fields() {
+		switch n, last = n+1, key; last {
 		case "role", "choices", "generations", "candidates", "kwargs", "object", "tool_calls", "toolCalls",
 			"usage", "usage_metadata", "usageMetadata", "finishReason", "finish_reason", "stopReason", "warnings":
 			return true

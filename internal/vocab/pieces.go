@@ -8,9 +8,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 // A flatList is a list that is spread over attributes such as "prefix.3.role".
@@ -108,19 +107,19 @@ func (m *flatMessage) message(role string) mcpd.Message {
 	}
 	out.Parts = append(out.Parts, m.calls.items()...)
 	if out.Role == mcpd.RoleTool || m.callID != "" {
-		asToolResult(&out, m.callID, gjson.Result{Type: gjson.String, Str: cmp.Or(m.content, out.Text())})
+		asToolResult(&out, m.callID, tape.String(cmp.Or(m.content, out.Text())))
 	}
 	return out
 }
 
 // blocksOrText reads content that may be an API's content blocks, encoded.
-func blocksOrText(s string) gjson.Result {
+func blocksOrText(s string) tape.Value {
 	if strings.HasPrefix(s, "[") {
-		if v := parse(s); first(v.Get("0"), "type", "text", "toolUse", "toolResult").Exists() {
+		if v := parse(s); first(v.Head(), "type", "text", "toolUse", "toolResult").Exists() {
 			return v
 		}
 	}
-	return gjson.Result{Type: gjson.String, Str: s}
+	return tape.String(s)
 }
 
 type flatPrefix struct {

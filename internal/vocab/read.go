@@ -11,10 +11,14 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 // A Reader turns spans into records. The zero value is ready for one goroutine.
 type Reader struct{ scratch reading }
+
+// A Reader may live long, so it keeps no room for a span past these sizes.
+const maxReusedAttrs, maxReusedText = 4096, 1 << 20
 
 // A reading is one span from another producer on its way to a record.
 type reading struct {
@@ -36,6 +40,7 @@ type reading struct {
 	system         []mcpd.Message
 	events         []Event
 	extra          mcpd.Attrs
+	doc            tape.Doc
 }
 
 // Span adds to b what in stands for: a span and its scores, or the record that
@@ -46,7 +51,10 @@ func (rd *Reader) Span(in *Span, b *mcpd.Batch) error {
 	}
 	b.Spans = append(b.Spans, in.record())
 	r := &rd.scratch
-	*r = reading{in: in, out: &b.Spans[len(b.Spans)-1], rules: r.rules[:0], used: r.used[:0]}
+	if len(in.Attrs) > maxReusedAttrs {
+		r = new(reading)
+	}
+	*r = reading{in: in, out: &b.Spans[len(b.Spans)-1], rules: r.rules[:0], used: r.used[:0], doc: r.doc}
 	r.index()
 	r.kind()
 	r.readEvents(b)
@@ -142,6 +150,14 @@ func (r *reading) takeKey(key string) string {
 
 func (r *reading) text(key string) string { return text(r.in.Attrs.Get(key)) }
 
+// value is parseOrText for the attributes that most spans have. The result lasts until the next call.
+func (r *reading) value(s string) tape.Value {
+	if len(s) > maxReusedText {
+		return parseOrText(s)
+	}
+	return orText(parseIn(&r.doc, s), s)
+}
+
 func (r *reading) takeNumber(f fact) (float64, bool) {
 	n, ok := number(r.peek(f))
 	if ok = ok && n >= 0; ok {
@@ -215,11 +231,11 @@ func (r *reading) call() {
 			s.Parameters, r.used[i] = append(s.Parameters, mcpd.Attr{Key: name, Value: a.Value}), true
 		}
 	}
-	if tools := readTools(parse(text(r.peek(factTools)))); tools != nil {
+	if tools := readTools(r.value(text(r.peek(factTools)))); tools != nil {
 		s.Tools = tools
 		r.takeAll(factTools)
 	}
-	if request := parse(text(r.peek(factParameters))); request.IsObject() {
+	if request := r.value(text(r.peek(factParameters))); request.IsObject() {
 		r.take(factParameters)
 		r.system = r.request(request, true)
 	}

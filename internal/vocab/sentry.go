@@ -17,7 +17,7 @@ func sentry() vocabulary {
 			}
 		}
 		// Others have the names of the tools under this key, or their number.
-		if calls := parse(r.text(keyCalls)); calls.IsArray() && calls.Get("0").IsObject() {
+		if calls := parse(r.text(keyCalls)); calls.IsArray() && calls.Head().IsObject() {
 			r.takeKey(keyCalls)
 			parts = appendCalls(parts, calls)
 		}

@@ -4,6 +4,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 // counts gathers token counts as a producer states them. The first to state a
@@ -57,31 +58,31 @@ func usageFact(key string, output bool) fact {
 }
 
 // readObject takes the counts that are still unknown from a usage object.
-func (c *counts) readObject(usage gjson.Result) {
+func (c *counts) readObject(usage tape.Value) {
 	if !usage.IsObject() {
 		return
 	}
 	// These two APIs count the cache apart from the input.
 	if first(usage, "cache_read_input_tokens", "cache_creation_input_tokens", "cacheReadInputTokens", "cacheWriteInputTokens").Exists() {
 		input := first(usage, "input_tokens", "inputTokens")
-		c.cacheApart = c.cacheApart || input.Exists() && (!c.has(factInputTokens) || c.get(factInputTokens) == input.Int())
+		c.cacheApart = c.cacheApart || input.Exists() && (!c.has(factInputTokens) || c.get(factInputTokens) == scalar(input).Int())
 	}
 	c.readMembers(usage, false)
-	for key, details := range usage.ForEach {
+	for key, details := range usage.Fields() {
 		if details.IsObject() {
-			c.readMembers(details, key.Str == "completion_tokens_details" || key.Str == "output_token_details" || key.Str == "output_tokens_details")
+			c.readMembers(details, key == "completion_tokens_details" || key == "output_token_details" || key == "output_tokens_details")
 		}
 	}
 }
 
-func (c *counts) readMembers(object gjson.Result, output bool) {
-	for key, v := range object.ForEach {
-		if f := usageFact(key.Str, output); f != factNone {
-			c.set(f, Value(v))
+func (c *counts) readMembers(object tape.Value, output bool) {
+	for key, v := range object.Fields() {
+		if f := usageFact(key, output); f != factNone {
+			c.set(f, attrValue(v))
 		}
 	}
-	if short := object.Get("ephemeral_5m_input_tokens"); short.Exists() {
-		c.set(factCacheWrite, short.Int()+object.Get("ephemeral_1h_input_tokens").Int())
+	if short := object.Get("ephemeral_5m_input_tokens"); present(short) {
+		c.set(factCacheWrite, scalar(short).Int()+scalar(object.Get("ephemeral_1h_input_tokens")).Int())
 	}
 }
 
@@ -98,10 +99,10 @@ func (r *reading) usage() {
 	c := &r.counts
 	r.readCounts()
 	if r.best[factUsage] > 0 {
-		if usage := parse(text(r.peek(factUsage))); usage.IsObject() {
+		if usage := r.value(text(r.peek(factUsage))); usage.IsObject() {
 			c.readObject(usage)
 			r.takeAll(factUsage)
-			if cost := usage.Get("total_cost"); cost.Type == gjson.Number {
+			if cost := scalar(usage.Get("total_cost")); cost.Type == gjson.Number {
 				r.out.CostUSD = new(cost.Num)
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 // text returns an attribute's value as text.
@@ -58,36 +59,48 @@ func count(value any) (int64, bool) {
 
 // parse returns the object, array or quoted string that s holds. For any other
 // text, and for JSON that a length limit cut short, the result does not exist.
-func parse(s string) gjson.Result {
-	s = strings.TrimSpace(s)
-	if s == "" || s[0] != '{' && s[0] != '[' && s[0] != '"' || !validJSON(s) {
-		return gjson.Result{}
-	}
-	return gjson.Parse(s)
-}
+func parse(s string) tape.Value { return parseIn(nil, s) }
 
-func validJSON(s string) bool {
-	const safeDepth = 1 << 15 // gjson recurses without a bound, and encoding/json is slow
-	if len(s) > safeDepth && strings.Count(s, "[")+strings.Count(s, "{") > safeDepth {
-		return json.Valid([]byte(s))
+// parseIn uses doc again, if there is one, which ends the life of its Values.
+func parseIn(doc *tape.Doc, s string) tape.Value {
+	if s = strings.TrimSpace(s); s == "" || s[0] != '{' && s[0] != '[' && s[0] != '"' {
+		return tape.Value{}
+	} else if doc == nil {
+		doc = new(tape.Doc)
 	}
-	return gjson.Valid(s)
+	return doc.ParseExact(s)
 }
 
 // parseOrText is like parse, but gives other text as a string.
-func parseOrText(s string) gjson.Result {
-	if v := parse(s); v.Exists() || s == "" {
+func parseOrText(s string) tape.Value { return orText(parse(s), s) }
+
+func orText(v tape.Value, s string) tape.Value {
+	if v.Exists() || s == "" {
 		return v
 	}
-	return gjson.Result{Type: gjson.String, Str: s}
+	return tape.String(s)
 }
 
 // raw returns v as JSON, also where it came from parseOrText.
-func raw(v gjson.Result) mcpd.RawJSON {
-	if v.Raw == "" && v.Type == gjson.String {
-		return quote(v.Str)
+func raw(v tape.Value) mcpd.RawJSON {
+	if v.Raw() == "" && v.IsString() {
+		return quote(v.Text())
 	}
-	return mcpd.RawJSON(v.Raw)
+	return mcpd.RawJSON(v.Raw())
+}
+
+// present is like Exists, but also holds for null.
+func present(v tape.Value) bool { return v.Raw() != "" }
+
+// scalar converts among numbers, booleans and the strings that spell them.
+func scalar(v tape.Value) gjson.Result { return gjson.Parse(v.Raw()) }
+
+// asText returns a string's content, nothing for null, and else the JSON.
+func asText(v tape.Value) string {
+	if v.IsString() {
+		return v.Text()
+	}
+	return scalar(v).String()
 }
 
 func quote(s string) mcpd.RawJSON { return mcpd.RawJSON(gjson.AppendJSONString(nil, s)) }
@@ -109,45 +122,60 @@ func Value(v gjson.Result) any {
 	return mcpd.RawJSON(v.Raw)
 }
 
-func objectAttrs(object gjson.Result) (attrs mcpd.Attrs) {
-	if object.IsObject() {
-		for key, v := range object.ForEach {
-			attrs = append(attrs, mcpd.Attr{Key: key.Str, Value: Value(v)})
-		}
+func attrValue(v tape.Value) any { return Value(scalar(v)) }
+
+func objectAttrs(object tape.Value) (attrs mcpd.Attrs) {
+	for key, v := range object.Fields() {
+		attrs = append(attrs, mcpd.Attr{Key: key, Value: attrValue(v)})
 	}
 	return attrs
 }
 
 // items yields the items of an array, and anything else whole. So it does an array
 // of a few bytes an item, which holds no messages and would grow a hundredfold.
-func items(v gjson.Result) iter.Seq[gjson.Result] {
-	const fewBytes, small = 12, 128
-	return func(yield func(gjson.Result) bool) {
-		most := len(v.Raw) / fewBytes
-		if !v.IsArray() || len(v.Raw) > small && strings.Count(v.Raw, ",") > most && v.Get("#").Int() > int64(most) {
+func items(v tape.Value) iter.Seq[tape.Value] {
+	return func(yield func(tape.Value) bool) {
+		if !isList(v) {
 			yield(v)
 			return
 		}
-		v.ForEach(func(_, item gjson.Result) bool { return yield(item) })
+		v.Items()(yield)
 	}
 }
 
+func isList(v tape.Value) bool {
+	const fewBytes, small = 12, 128
+	return v.IsArray() && !v.IsFolded() && (len(v.Raw()) <= small || v.Len() <= len(v.Raw())/fewBytes)
+}
+
+// at follows a path of keys with dots between them, in which 0 is an array's first item.
+func at(v tape.Value, path string) tape.Value {
+	for key := range strings.SplitSeq(path, ".") {
+		if key == "0" && v.IsArray() {
+			v = v.Head()
+		} else {
+			v = v.Get(key)
+		}
+	}
+	return v
+}
+
 // first returns the first of the paths that v has.
-func first(v gjson.Result, paths ...string) gjson.Result {
+func first(v tape.Value, paths ...string) tape.Value {
 	for _, path := range paths {
-		if found := v.Get(path); found.Type != gjson.Null {
+		if found := at(v, path); found.Exists() {
 			return found
 		}
 	}
-	return gjson.Result{}
+	return tape.Value{}
 }
 
 // list reads an array of strings, or one string with commas.
 func list(value any) (items []string) {
 	s := text(value)
 	if v := parse(s); v.IsArray() {
-		for _, item := range v.ForEach {
-			items = append(items, item.String())
+		for item := range v.Items() {
+			items = append(items, asText(item))
 		}
 		return items
 	}
@@ -195,6 +223,15 @@ func appendText(buf []byte, key, s string) []byte {
 		return buf
 	}
 	return fastjson.AppendEscape(appendKey(buf, key), s, 0)
+}
+
+// validJSON is for the writer, which has no use for a tape.
+func validJSON(s string) bool {
+	const safeDepth = 1 << 15 // gjson recurses without a bound, and encoding/json is slow
+	if len(s) > safeDepth && strings.Count(s, "[")+strings.Count(s, "{") > safeDepth {
+		return json.Valid([]byte(s))
+	}
+	return gjson.Valid(s)
 }
 
 func appendRaw(buf []byte, key string, j mcpd.RawJSON) []byte {

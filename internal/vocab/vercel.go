@@ -3,9 +3,8 @@ package vocab
 import (
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 // vercel is the AI SDK's own names. From version 7 it also speaks GenAI.
@@ -74,7 +73,7 @@ func amendVercel(r *reading) {
 	}
 	if values := parseOrText(r.takeKey("ai.values")); values.Exists() {
 		for value := range items(values) {
-			r.prompt = append(r.prompt, mcpd.TextMessage(mcpd.RoleUser, parseOrText(value.String()).String()))
+			r.prompt = append(r.prompt, mcpd.TextMessage(mcpd.RoleUser, asText(parseOrText(asText(value)))))
 		}
 	}
 	if r.out.Kind == mcpd.KindModelInference {
@@ -84,19 +83,19 @@ func amendVercel(r *reading) {
 
 // vercelCounts completes the counts from the provider's metadata. Up to version 5
 // the SDK passes Anthropic's and Bedrock's on as they are, without the cache.
-func vercelCounts(r *reading, metadata gjson.Result) {
+func vercelCounts(r *reading, metadata tape.Value) {
 	c := &r.counts
 	r.readCounts()
-	usage := metadata.Get("anthropic.usage")
+	usage := at(metadata, "anthropic.usage")
 	c.readObject(usage)
-	c.set(factCacheRead, Value(first(metadata, "openai.cachedPromptTokens", "anthropic.cacheReadInputTokens", "bedrock.usage.cacheReadInputTokens")))
-	c.set(factCacheWrite, Value(first(metadata, "anthropic.cacheCreationInputTokens", "bedrock.usage.cacheWriteInputTokens")))
-	c.set(factReasoning, Value(metadata.Get("openai.reasoningTokens")))
-	c.readMembers(metadata.Get("google.usageMetadata"), false)
+	c.set(factCacheRead, attrValue(first(metadata, "openai.cachedPromptTokens", "anthropic.cacheReadInputTokens", "bedrock.usage.cacheReadInputTokens")))
+	c.set(factCacheWrite, attrValue(first(metadata, "anthropic.cacheCreationInputTokens", "bedrock.usage.cacheWriteInputTokens")))
+	c.set(factReasoning, attrValue(at(metadata, "openai.reasoningTokens")))
+	c.readMembers(at(metadata, "google.usageMetadata"), false)
 
 	provider, agent := text(r.peek(factProvider)), r.text("ai.request.headers.user-agent")
 	old := agent == "" && !r.speaks("ai.usage.inputTokenDetails.") && r.text("ai.operationId") != "" || strings.HasPrefix(agent, "ai/5.")
-	if old && !usage.Exists() && (strings.Contains(provider, "anthropic") || strings.Contains(provider, "bedrock")) {
+	if old && !present(usage) && (strings.Contains(provider, "anthropic") || strings.Contains(provider, "bedrock")) {
 		c.cacheApart = true
 	}
 }
