@@ -1,0 +1,38 @@
+package vocab_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/vocab"
+)
+
+func inference(key, value string) *vocab.Span {
+	return &vocab.Span{Attrs: mcpd.Attrs{{Key: "gen_ai.operation.name", Value: "chat"}, {Key: key, Value: value}}}
+}
+
+func TestHugeJSONKeepsItsValueAndItsUsage(t *testing.T) {
+	body := `{"output":[` + strings.Repeat("0,", 1<<22) + `0],"usage":{"input_tokens":7}}`
+	var b mcpd.Batch
+	require.NoError(t, new(vocab.Reader).Span(inference("output.value", body), &b))
+	assert.Equal(t, &mcpd.Usage{InputTokens: 7}, b.Spans[0].Usage)
+	assert.Equal(t, len(body), len(b.Spans[0].Output.JSON)) //nolint:testifylint // Len would print it all
+}
+
+func TestAllocationsOfAConversation(t *testing.T) {
+	const turns = 50
+	message := `{"role":"user","parts":[{"type":"text","content":"Where is my parcel?"}]}`
+	in := inference("gen_ai.input.messages", "["+strings.Repeat(message+",", turns-1)+message+"]")
+	var reader vocab.Reader
+	var b mcpd.Batch
+	allocs := testing.AllocsPerRun(10, func() {
+		b.Spans = b.Spans[:0]
+		require.NoError(t, reader.Span(in, &b))
+	})
+	require.Len(t, b.Spans[0].Input.Messages, turns)
+	assert.LessOrEqual(t, allocs, float64(turns+5), "one for each message's parts, and a few for the span")
+}
