@@ -11,6 +11,8 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
+	"runtime"
 	"sync"
 	"time"
 
@@ -130,6 +132,17 @@ func (d *Daemon) health(w http.ResponseWriter, _ *http.Request) {
 	fmt.Fprintln(w, "ok")
 }
 
+// ballast returns memory that is never touched, and that lets as much garbage gather
+// before a collection. The live heap is so small beside what requests allocate that
+// the collector would run many times a second. A higher GOGC would do the same, but
+// would also multiply the heap of the largest requests. The user's own setting wins.
+func ballast() []byte {
+	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+		return nil
+	}
+	return make([]byte, 64<<20)
+}
+
 // Serve answers requests until ctx ends, and then finishes those under way.
 func (d *Daemon) Serve(ctx context.Context, l net.Listener) error {
 	ctx, stop := context.WithCancelCause(ctx)
@@ -137,6 +150,7 @@ func (d *Daemon) Serve(ctx context.Context, l net.Listener) error {
 	defer background.Wait()
 	defer stop(nil)
 
+	defer runtime.KeepAlive(ballast())
 	patience := d.opts.ClientTimeout
 	server := &http.Server{
 		Handler:           d.handler(),

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -251,5 +252,22 @@ func TestTheUserFilterTakesThePlainID(t *testing.T) {
 	for user, found := range map[string]bool{"ada": true, mcpd.HashUserID(key, "ada"): true, "bob": false, "%zz": false} {
 		_, body := c.do("/api/traces?user="+user, "")
 		assert.Equal(t, found, strings.Contains(body, "posted"), user)
+	}
+}
+
+func TestGarbageGathersUnlessTheUserTunesTheCollector(t *testing.T) {
+	for _, setting := range []string{"", "GOGC", "GOMEMLIMIT"} {
+		t.Run(setting, func(t *testing.T) {
+			t.Setenv("GOGC", "")
+			t.Setenv("GOMEMLIMIT", "")
+			if setting != "" {
+				t.Setenv(setting, "off")
+			}
+			require.Equal(t, http.StatusOK, serve(t, memory.New(nil), daemon.Options{}).status("/healthz", ""))
+			var stats runtime.MemStats
+			runtime.GC()
+			runtime.ReadMemStats(&stats)
+			assert.Equal(t, setting == "", stats.HeapAlloc >= 64<<20)
+		})
 	}
 }
