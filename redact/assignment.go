@@ -39,7 +39,7 @@ func (sc *scanner) assignment(s string, end int) int {
 	if hasFoldAt(s, end-len(" password"), " password") {
 		sc.namedAfter(s, end)
 	}
-	if oneOf(s, end, "(,.)") {
+	if end == len(s) || oneOf(s, end, "(,.)") {
 		return 0
 	}
 	p := pair{rule: sc.suffixRule(s[:end], true)}

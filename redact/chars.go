@@ -167,9 +167,10 @@ func countHumps(s string) (n int) {
 // among reports whether w is one of the space-separated words of list,
 // ignoring case.
 func among(w, list string) bool {
-	for item := range strings.SplitSeq(list, " ") {
-		if len(item) == len(w) && strings.EqualFold(item, w) {
-			return true
+	for i, end := 0, len(w); i < end && end <= len(list); i, end = i+1, end+1 {
+		if list[i]|0x20 == w[0]|0x20 && (i == 0 || list[i-1] == ' ') && (end == len(list) || list[end] == ' ') &&
+			strings.EqualFold(list[i:end], w) {
+			return !strings.Contains(w, " ")
 		}
 	}
 	return false

@@ -6,8 +6,9 @@ import (
 	"sync"
 )
 
-// window is how many bytes of an anchor the filter compares.
-const window = 5
+// window is how many bytes of an anchor the filter compares: four pairs, less
+// the byte by which the anchor may be out of step.
+const window = 7
 
 // A check looks for a secret around the anchor found at s[i]. It returns an
 // offset before which no further anchor is of interest, or 0.
@@ -19,9 +20,7 @@ type anchor struct {
 	check check
 	wide  bool // matches so many pairs that it needs a bucket to itself
 
-	// Set by newFilter.
-	bucket uint16
-	fits   [256]uint8 // for each byte, a bit for each position that allows it
+	fits [256]uint8 // for each byte, a bit for each position that allows it; set by filter.add
 }
 
 func exact(text string, c check) anchor {
@@ -47,112 +46,155 @@ func oneOfEach(c check, sets ...string) anchor { return anchor{sets: sets, check
 func wide(c check, sets ...string) anchor { return anchor{sets: sets, check: c, wide: true} }
 
 func (a *anchor) matches(s string, i int) bool {
-	if i < 0 {
-		return false
-	}
 	for k := range a.sets {
-		if a.fits[s[i+k]]>>k&1 == 0 {
+		if a.fits[at(s, i+k)]>>k&1 == 0 {
 			return false
 		}
 	}
 	return true
 }
 
-// A filter finds all anchors in one pass, by shift-or over pairs of bytes.
+// A filter finds all anchors in one pass that takes two bytes at a step.
 //
-// Anchors are spread over 16 buckets. The state is four lanes of one bit per
-// bucket. Each byte moves the lanes up and ORs in the entry for the pair that
-// it ends, whose bit is clear where an anchor of that bucket has that pair at
-// that lane. A clear bit in the top lane is a candidate. The top bit of each
-// byte is ignored, which anchor.matches makes up for.
+// A step looks at four pairs of bytes, which hold the whole of an anchor that
+// starts at either of the first two bytes. Anchors are spread over buckets, and
+// a table says which buckets allow a pair in each of the four places. A bucket
+// that allows all four is a candidate, for anchor.matches to confirm. Only the
+// last pair is new to a step, so that is all it has to look up.
 type filter struct {
-	// Rows are padded: at a power of two they would share their cache sets.
-	pairs  [128][128 + 8]uint64
-	start  uint64 // the state before any byte, and the entry of a pair in no anchor
-	byLast [128][]*anchor
+	pairs   [1 << 15]places
+	buckets [buckets][]*anchor
 }
 
-const (
-	laneBits = 16
-	topLane  = 3 * laneBits
-	noMatch  = 0xffff << topLane
-)
+// places holds a set of buckets for each place of a pair: in the low half for
+// anchors that start at the step's first byte, and in the high half at its second.
+type places [4]uint64
 
-// next consumes s[i:], for i > 0, up to the last byte of the next candidate,
-// and returns that byte's offset, or at least len(s).
-func (f *filter) next(s string, i int, state uint64) (int, uint64) {
-	if i >= len(s) {
-		return i, state
+const buckets = 32
+
+// pair returns the entry for two bytes, ignoring their top bits.
+func (f *filter) pair(a, b byte) *places { return &f.pairs[(uint16(a)|uint16(b)<<8)&0x7f7f] }
+
+// pairAt returns the entry for the pair at s[i], which may reach past the end.
+func (f *filter) pairAt(s string, i int) *places {
+	if i+1 < len(s) {
+		return f.pair(s[i], s[i+1])
 	}
-	prev := s[i-1] & 0x7f
-	for ; i+4 <= len(s); i += 4 {
-		q := s[i : i+4]
-		a, b, c, d := q[0]&0x7f, q[1]&0x7f, q[2]&0x7f, q[3]&0x7f
-		s0 := state<<laneBits | f.pairs[prev&0x7f][a]
-		s1 := s0<<laneBits | f.pairs[a][b]
-		s2 := s1<<laneBits | f.pairs[b][c]
-		s3 := s2<<laneBits | f.pairs[c][d]
-		if s0&s1&s2&s3 < noMatch {
-			break
-		}
-		state, prev = s3, d
-	}
-	for ; i < len(s); i++ {
-		c := s[i] & 0x7f
-		if state = state<<laneBits | f.pairs[prev&0x7f][c]; state < noMatch {
-			break
-		}
-		prev = c
-	}
-	return i, state
+	return f.pair(at(s, i), 0)
 }
+
+// next returns the first offset from i at which an anchor may start, with the
+// buckets that it may be in, or at least len(s).
+func (f *filter) next(s string, i int) (int, uint32) {
+	a, b, c := f.pairAt(s, i), f.pairAt(s, i+2), f.pairAt(s, i+4)
+	for ; i+14 <= len(s); i += 8 { // the loop below, unrolled: half as fast again
+		q := s[i+6 : i+14]
+		d := f.pair(q[0], q[1])
+		if set := a[0] & b[1] & c[2] & d[3]; set != 0 {
+			return first(i, set)
+		}
+		a = f.pair(q[2], q[3])
+		if set := b[0] & c[1] & d[2] & a[3]; set != 0 {
+			return first(i+2, set)
+		}
+		b = f.pair(q[4], q[5])
+		if set := c[0] & d[1] & a[2] & b[3]; set != 0 {
+			return first(i+4, set)
+		}
+		c = f.pair(q[6], q[7])
+		if set := d[0] & a[1] & b[2] & c[3]; set != 0 {
+			return first(i+6, set)
+		}
+	}
+	for ; i < len(s); i += 2 {
+		d := f.pairAt(s, i+6)
+		if set := a[0] & b[1] & c[2] & d[3]; set != 0 {
+			return first(i, set)
+		}
+		a, b, c = b, c, d
+	}
+	return i, 0
+}
+
+// first returns the earlier candidate of the step at i.
+func first(i int, set uint64) (int, uint32) {
+	if uint32(set) != 0 {
+		return i, uint32(set)
+	}
+	return i + 1, uint32(set >> buckets)
+}
+
+// shares says how many buckets go to the wide anchors, and to the others by length.
+// A bucket is as lax as its shortest anchor, so lengths are kept apart.
+var shares = [window + 1]int{0: 4, 2: 2, 3: 6, 4: 8, 5: 6, 6: 3, 7: 3}
 
 func newFilter(anchors []anchor) *filter {
-	// A bucket holds anchors of one length, so that its lower lanes can be left open.
-	buckets := [window + 1][]int{2: {0}, 3: {1, 2}, 4: {3, 4, 5}, 5: {6, 7, 8, 9, 10}}
-	var used [window + 1]int
-	nextWide := 11
+	// Neighbours share a bucket, and anchors that start alike let fewer strangers through.
+	slices.SortStableFunc(anchors, func(a, b anchor) int { return slices.Compare(a.sets, b.sets) })
+	var groups [len(shares)][]*anchor
+	for i := range anchors {
+		n := len(anchors[i].sets)
+		if anchors[i].wide {
+			n = 0
+		}
+		groups[n] = append(groups[n], &anchors[i])
+	}
 
-	f := &filter{start: ^uint64(0)}
-	for i := range anchors {
-		a, n := &anchors[i], len(anchors[i].sets)
-		if a.wide {
-			a.bucket = 1 << nextWide
-			nextWide++
-		} else {
-			a.bucket = 1 << buckets[n][used[n]%len(buckets[n])]
-			used[n]++
+	f, base := new(filter), 0
+	var open places // where a bucket allows any pair
+	for n, group := range groups {
+		for i, a := range group {
+			f.add(a, base+i*shares[n]/len(group), &open)
 		}
-		for lane := range window - n {
-			f.start &^= uint64(a.bucket) << (lane * laneBits)
-		}
+		base += shares[n]
 	}
-	for i := range f.pairs {
-		for j := range f.pairs[i] {
-			f.pairs[i][j] = f.start
-		}
-	}
-	for i := range anchors {
-		a, n := &anchors[i], len(anchors[i].sets)
-		for k, set := range a.sets {
-			for _, c := range []byte(set) {
-				a.fits[c] |= 1 << k
-			}
-		}
-		for k := range n - 1 {
-			bit := uint64(a.bucket) << ((window - n + k) * laneBits)
-			for _, x := range []byte(a.sets[k]) {
-				for _, y := range []byte(a.sets[k+1]) {
-					f.pairs[x&0x7f][y&0x7f] &^= bit
-				}
-			}
-		}
-		for _, c := range []byte(a.sets[n-1]) {
-			f.byLast[c&0x7f] = append(f.byLast[c&0x7f], a)
+	for _, y := range allASCII {
+		for _, x := range allASCII {
+			p := f.pair(x, y)
+			*p = places{p[0] | open[0], p[1] | open[1], p[2] | open[2], p[3] | open[3]}
 		}
 	}
 	return f
 }
+
+// add puts a in a bucket. The places that lie past its end are noted in open.
+func (f *filter) add(a *anchor, bucket int, open *places) {
+	f.buckets[bucket] = append(f.buckets[bucket], a)
+	for k, set := range a.sets {
+		for _, c := range []byte(set) {
+			a.fits[c] |= 1 << k
+		}
+	}
+	allowed := func(k int) []byte {
+		if k < 0 || k == len(a.sets) {
+			return allASCII[:]
+		}
+		return []byte(a.sets[k])
+	}
+	for start := range 2 {
+		bit := uint64(1) << (start*buckets + bucket)
+		for place := range open {
+			k := 2*place - start
+			if k >= len(a.sets) {
+				open[place] |= bit
+				continue
+			}
+			firsts := allowed(k)
+			for _, y := range allowed(k + 1) {
+				for _, x := range firsts {
+					f.pair(x, y)[place] |= bit
+				}
+			}
+		}
+	}
+}
+
+var allASCII = func() (all [128]byte) {
+	for c := range all {
+		all[c] = byte(c)
+	}
+	return all
+}()
 
 const (
 	digits   = "0123456789"

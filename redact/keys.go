@@ -152,31 +152,32 @@ func (r *Redactor) hintRule(s string) string {
 	case endsIn("auth"):
 		return ruleAuthorization
 	}
-	const maxWords = 4 // after the sensitive one
-	for n := range maxWords + 1 {
-		start := lastWord(s)
-		last, joined := s[start:], oneOf(s, start-1, "_-")
-		switch {
-		case joined && (last == "PASS" || last == "PW"):
-			return rulePassword
-		case joined && last == "KEY" && !strings.HasSuffix(s, "PUBLIC_KEY"):
-			return ruleAPIKey
-		case joined && last == "PAT":
-			return ruleToken
-		}
-		if n == maxWords || last == "" || !is(s, start-1, dotted) || describes(last) {
-			break
-		}
-		s = s[:spanBack(s, start, 2, dotted&^alnum)]
-		if rule := r.suffixRule(s, true); rule != "" {
-			return rule
-		}
-	}
-	return ""
+	return r.innerRule(s, 4)
 }
 
-func describes(word string) bool {
-	return among(word, describers) || among(strings.TrimRight(word, "sS"), describers)
+// innerRule returns the rule for a sensitive word at most n words before the end of s.
+func (r *Redactor) innerRule(s string, n int) string {
+	start := lastWord(s)
+	last, joined := s[start:], oneOf(s, start-1, "_-")
+	switch {
+	case joined && (last == "PASS" || last == "PW"):
+		return rulePassword
+	case joined && last == "KEY" && !strings.HasSuffix(s, "PUBLIC_KEY"):
+		return ruleAPIKey
+	case joined && last == "PAT":
+		return ruleToken
+	case n == 0 || last == "" || !is(s, start-1, dotted):
+		return ""
+	}
+	s = s[:spanBack(s, start, 2, dotted&^alnum)]
+	rule := r.suffixRule(s, true)
+	if rule == "" {
+		rule = r.innerRule(s, n-1)
+	}
+	if rule == "" || among(last, describers) || among(strings.TrimRight(last, "sS"), describers) {
+		return ""
+	}
+	return rule
 }
 
 // lastWord returns the start of the last word of a snake_case or camelCase key.

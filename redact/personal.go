@@ -8,7 +8,7 @@ import (
 
 func personalAnchors() []anchor {
 	return []anchor{
-		wide((*scanner).card, "23456", digits, digits, digits, digits+" -+"),
+		wide((*scanner).card, "23456", digits, digits, digits, digits+" -+", digits, digits),
 		wide((*scanner).ssn, digits, "-", digits, digits, digits),
 		wide((*scanner).iban, capitals, capitals, digits, digits, capitals+digits+" "),
 		// \xc3 to \xd1 start the letters of Latin, Greek and Cyrillic domains.

@@ -117,6 +117,23 @@ func FuzzRedact(f *testing.F) {
 	})
 }
 
+// The filter takes several bytes at a step, and reads the end of the input apart.
+func TestPositionDoesNotMatter(t *testing.T) {
+	r := mustNew(t, nil)
+	inputs := slices.Clone(maskedCases)
+	for _, f := range formats {
+		inputs = append(inputs, f.template)
+	}
+	for _, c := range inputs {
+		in, _ := split(c)
+		want := r.Text(in)
+		for n := range 16 * 16 {
+			before, after := strings.Repeat("\n", n/16), strings.Repeat("\n", n%16)
+			require.Equal(t, before+want+after, r.Text(before+in+after))
+		}
+	}
+}
+
 // Checks read around their anchor, so the ends of the input are where they can trip.
 func TestInputCutAnywhere(t *testing.T) {
 	r := mustNew(t, nil)

@@ -232,9 +232,6 @@ func (r *Redactor) skippable(s string) int {
 	if r.thorough {
 		return 0
 	}
-	f := r.filter()
-	if i, _ := f.next(s, 1, f.start); i < len(s) {
-		return max(0, i-window)
-	}
-	return len(s)
+	i, _ := r.filter().next(s, 0)
+	return min(i, len(s))
 }

@@ -2,6 +2,7 @@ package redact
 
 import (
 	"cmp"
+	"math/bits"
 	"slices"
 	"strings"
 	"sync"
@@ -112,18 +113,16 @@ func (sc *scanner) text(s string, from int) {
 	outer := sc.done
 	sc.done = progress{}
 	f := sc.filter()
-	for i, state := f.next(s, from+1, f.start); i < len(s); i, state = f.next(s, i+1, state) {
-		buckets, resume := ^uint16(state>>topLane), 0
-		for _, a := range f.byLast[s[i]&0x7f] {
-			if start := i + 1 - len(a.sets); a.bucket&buckets != 0 && a.matches(s, start) {
-				resume = max(resume, a.check(sc, s, start))
+	for i, set := f.next(s, from); i < len(s); i, set = f.next(s, from) {
+		for from = i + 1; set != 0; set &= set - 1 {
+			for _, a := range f.buckets[bits.TrailingZeros32(set)] {
+				if a.matches(s, i) {
+					from = max(from, a.check(sc, s, i))
+				}
 			}
 		}
 		if sc.probing && sc.suspect {
 			break
-		}
-		if resume > i {
-			i, state = resume, f.start
 		}
 	}
 	sc.done = outer
