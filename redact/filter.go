@@ -87,7 +87,7 @@ func (f *filter) pairAt(s string, i int) *places {
 // buckets that it may be in, or at least len(s).
 func (f *filter) next(s string, i int) (int, uint32) {
 	a, b, c := f.pairAt(s, i), f.pairAt(s, i+2), f.pairAt(s, i+4)
-	for ; i+14 <= len(s); i += 8 { // the loop below, unrolled: half as fast again
+	for ; i+14 <= len(s); i += 8 { // the loop below, unrolled for speed
 		q := s[i+6 : i+14]
 		d := f.pair(q[0], q[1])
 		if set := a[0] & b[1] & c[2] & d[3]; set != 0 {

@@ -101,8 +101,8 @@ func (sc *scanner) namedAfter(s string, end int) {
 }
 
 const (
-	// programs are often run with a password in their environment, as are those in commands.
-	programs = "psql pg_dump pg_restore npm npx yarn node python python3 go make docker bash sh java bundle rails"
+	// programs are often run with a password in their environment, and are no words of a passphrase.
+	programs = "psql pg_dump pg_restore mysql mysqldump mongosh redis-cli sqlcmd curl npm npx python3 docker sh"
 	// joiners make code or a message of what might be a passphrase.
 	joiners = "if or and not is was for await new"
 )
@@ -113,10 +113,10 @@ func (p *pair) phraseEnd(s string, start, end int) int {
 	if !p.assigns || p.link < spaced || p.quotedKey || !p.chosen() && p.rule != ruleSecret || end == start || !p.startsSetting(s) {
 		return end
 	}
-	isVariable := p.link == tight && classesIn(p.key)&lower == 0
 	if isPlaceholder(s[start:end]) || isExpression(s[start:end], true) {
 		return end
 	}
+	isVariable := p.link == tight && classesIn(p.key)&lower == 0 // and so neither code nor a message
 	line, last := clip(s, start+2*lookahead), start
 	for i := start; !endsText(s, i) && (i == start || s[i] != '#'); i = span(line, last, blank) {
 		for last = tokenEnd(line, i, len(line)); at(line, last) == '\'' && is(line, last+1, letter); {
@@ -126,15 +126,19 @@ func (p *pair) phraseEnd(s string, start, end int) int {
 		switch {
 		case word == "", !isVariable && (among(word, joiners) || span(word, 0, alnum|nonASCII) < len(strings.TrimRight(word, "!"))):
 			return end
-		case i > start && (oneOf(word, 0, `-|&<>$\`) && len(word) > 1 || word == `\` || word == "|" || strings.ContainsAny(word, "=/") ||
-			among(word, programs) || findCommand(word) != nil):
-			return end // a command follows, or another setting
+		case i > start && isShell(word):
+			return end
 		}
 	}
 	if is(s, last+1, quote) && !is(s, p.keyStart-1, quote) {
 		return end // a command with a quoted argument
 	}
 	return last
+}
+
+// isShell reports whether word belongs to a command or to another setting.
+func isShell(word string) bool {
+	return oneOf(word, 0, `|\`) || oneOf(word, 0, "-&<>$") && len(word) > 1 || strings.ContainsAny(word, "=/") || among(word, programs)
 }
 
 // startsSetting reports whether the key starts a string or a line, which may be numbered, commented out or in a diff.

@@ -104,7 +104,7 @@ var maskedCases = []string{
 	`html = "<input value=\"«swordfish»\" type=\"password\">"`,
 
 	// A passphrase that fills its line.
-	"A=1\r\nPASSWORD=«correct horse battery»\r\nB=2",
+	"A=1\r\nPASSWORD=«correct horse battery»\r\nB=2\nDB_PASSWORD=«go make me login»",
 	"export DB_PASSWORD=«my dog's fleas & lice 4 ever!» # note",
 	"\ufeffJWT_SECRET=«no way in»  \n",
 	"    12\tPASSWORD=«correct horse»\n+PASSWORD=«battery staple»\n  - PASSWORD=«a b c»",
@@ -235,7 +235,7 @@ var cleanCases = []string{
 	"Secrets:\n- keep them safe\nThe password for this account is too short.",
 	"token_count=1234567890123456 password_policy: strict, PASSWORD_POLICY=strict password_encryption=scram-sha-256",
 	"SECRET_NAME=prod4db8credentials token_ids=a8f3k2m9x7q1w5e4 PasswordLastUsed: 2025-03-14T09:26:53Z tokenizer_v2=a8f3k2m9x7q1w5e4",
-	"TOKEN_MODEL=text-embedding-3-small max_token_a=a8f3k2m9x7q1w5e4 pass_through=model1 token.Pos = start2",
+	"TOKEN_MODEL=text-embedding-3-small max_token_a=a8f3k2m9x7q1w5e4 credential_source=Ec2InstanceMetadata pass_through=model1 token.Pos = start2",
 	`<input type="password" name="password"><input value="Log in" type="submit" name="password"><input value="" type="password">`,
 	`<input :value="model" type="password"><input value={a ? b : c} type="password"><input value="<?= $p ?>" type="password">`,
 	"PASSWORD=<your password>\nPASSWORD=$OTHER deploy\nPASSWORD= deploy now\npassword = first if ok else second\npassword = await ask",
