@@ -15,7 +15,7 @@ import (
 // The nesting that [Doc.Parse] and [Doc.ParseExact] take. The latter is encoding/json's.
 const maxDepth, maxExactDepth = 512, 10_000
 
-// node is one value or key. Its descendants follow it, up to next.
+// node is one value, or one key without its quotes. Its descendants follow it, up to next.
 type node struct{ start, end, next int32 }
 
 // Doc is a parsed text. It can be used again, which invalidates its Values but
@@ -95,7 +95,7 @@ func (d *Doc) members(i int, closer byte, depth int) int {
 				return -1
 			}
 			d.escapedKeys = d.escapedKeys || escaped
-			d.nodes = append(d.nodes, node{int32(i), int32(end), int32(len(d.nodes) + 1)})
+			d.nodes = append(d.nodes, node{int32(i + 1), int32(end - 1), int32(len(d.nodes) + 1)})
 			if i = d.space(end); !d.at(i, ':') {
 				return -1
 			}

@@ -66,12 +66,13 @@ func (v Value) Or(other Value) Value {
 	return other
 }
 
-// key returns the key at i. Unless the text is exact, that is as it is written.
-func (d *Doc) key(i int32) string {
-	if d.escapedKeys {
-		return Value{d, i}.Text()
+// key returns a key's text. Unless the Doc is exact, that is as it is written.
+// It is just small enough to be inlined.
+func (d *Doc) key(n node) (s string) {
+	if s = d.text[n.start:n.end]; d.escapedKeys {
+		s = unescape(s)
 	}
-	return d.text[d.nodes[i].start+1 : d.nodes[i].end-1]
+	return
 }
 
 // Get returns an object's member.
@@ -81,7 +82,7 @@ func (v Value) Get(key string) Value {
 	}
 	nodes := v.d.nodes
 	for i := v.i + 1; i < nodes[v.i].next; i = nodes[i+1].next {
-		if v.d.key(i) == key {
+		if v.d.key(nodes[i]) == key {
 			return Value{v.d, i + 1}
 		}
 	}
@@ -99,7 +100,7 @@ func (v Value) Fields() iter.Seq2[string, Value] {
 		}
 		nodes := v.d.nodes
 		for i := v.i + 1; i < nodes[v.i].next; i = nodes[i+1].next {
-			if !yield(v.d.key(i), Value{v.d, i + 1}) {
+			if !yield(v.d.key(nodes[i]), Value{v.d, i + 1}) {
 				return
 			}
 		}
@@ -175,7 +176,10 @@ func (v Value) Text() string {
 		return v.d.text
 	}
 	s := v.Raw()
-	s = s[1 : len(s)-1]
+	return unescape(s[1 : len(s)-1])
+}
+
+func unescape(s string) string {
 	i := strings.IndexByte(s, '\\')
 	if i < 0 {
 		return s
