@@ -113,11 +113,7 @@ func (p *pipeline) attrs(attrs Attrs) Attrs {
 
 // attrValue returns value itself where it can, since boxing a new one allocates.
 func (p *pipeline) attrValue(key string, value any) any {
-	if _, harmless := value.(bool); !harmless && value != RawJSON("null") && p.redactor.SensitiveKey(key) {
-		text, ok := value.(string)
-		if !ok {
-			text = string(lenient.Marshal(value))
-		}
+	if text, sensitive := p.sensitiveText(key, value); sensitive {
 		if masked := p.redactor.Value(key, text); masked != text {
 			return cutText(validUTF8(masked), p.opts.MaxValueSize)
 		}
@@ -150,6 +146,20 @@ func (p *pipeline) attrValue(key string, value any) any {
 		}
 	}
 	return value
+}
+
+// sensitiveText returns a value as text if its key calls for masking it whole.
+func (p *pipeline) sensitiveText(key string, value any) (text string, sensitive bool) {
+	switch v := value.(type) {
+	case string:
+		return v, p.redactor.SensitivePair(key, v)
+	case bool:
+		return "", false
+	}
+	if value == RawJSON("null") || !p.redactor.SensitiveKey(key) {
+		return "", false
+	}
+	return string(lenient.Marshal(value)), true
 }
 
 func (p *pipeline) payload(v *Payload) {

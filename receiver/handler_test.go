@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -144,23 +145,26 @@ func TestOneBadSpanIsRejectedAlone(t *testing.T) {
 }
 
 func TestAnswersOnlyOnceKept(t *testing.T) {
-	var failure atomic.Pointer[error]
-	failure.Store(new(errors.New("disk /srv/x is full")))
-	rec := newRecorder(t, mcpd.Options{WriteTimeout: 50 * time.Millisecond, OnError: func(error) {}},
-		sinkFunc(func(context.Context, mcpd.Batch) error { return *failure.Load() }))
-	send := func() *httptest.ResponseRecorder {
-		return post(receiver.Handler(rec, nil), "traces", typeJSON, []byte(spans(span(1, 0, nil))))
-	}
-	w := send()
-	assert.Equal(t, []any{503, "1"}, []any{w.Code, w.Header().Get("Retry-After")})
-	assert.NotContains(t, w.Body.String(), "/srv")
+	synctest.Test(t, func(t *testing.T) {
+		var failure atomic.Pointer[error]
+		failure.Store(new(errors.New("disk /srv/x is full")))
+		rec := newRecorder(t, mcpd.Options{WriteTimeout: 50 * time.Millisecond, OnError: func(error) {}},
+			sinkFunc(func(context.Context, mcpd.Batch) error { return *failure.Load() }))
+		send := func() *httptest.ResponseRecorder {
+			return post(receiver.Handler(rec, nil), "traces", typeJSON, []byte(spans(span(1, 0, nil))))
+		}
+		w := send()
+		assert.Equal(t, []any{503, "1"}, []any{w.Code, w.Header().Get("Retry-After")})
+		assert.NotContains(t, w.Body.String(), "/srv")
 
-	failure.Store(new(error))
-	assert.Eventually(t, func() bool { return send().Code == http.StatusOK }, 5*time.Second, time.Millisecond)
-	failure.Store(new(mcpd.ErrInvalid))
-	assert.Equal(t, http.StatusInternalServerError, send().Code)
-	_ = rec.Close()
-	assert.Equal(t, http.StatusServiceUnavailable, send().Code)
+		failure.Store(new(error))
+		time.Sleep(10 * time.Second) // past any backoff
+		assert.Equal(t, http.StatusOK, send().Code)
+		failure.Store(new(mcpd.ErrInvalid))
+		assert.Equal(t, http.StatusInternalServerError, send().Code)
+		_ = rec.Close()
+		assert.Equal(t, http.StatusServiceUnavailable, send().Code)
+	})
 }
 
 func TestBodiesInHandAreBounded(t *testing.T) {

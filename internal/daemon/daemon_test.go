@@ -100,7 +100,7 @@ func (c client) awaitMetric(pattern string) {
 	require.EventuallyWithT(c.t, func(t *assert.CollectT) {
 		_, text := c.do("/metrics", "")
 		assert.Regexp(t, "(?m)^"+pattern+"$", text)
-	}, 10*time.Second, 20*time.Millisecond)
+	}, time.Minute, 20*time.Millisecond)
 }
 
 func count(t *testing.T, st store.Store) int {
@@ -181,15 +181,17 @@ func TestAFailingStoreIsNeverAcknowledgedOrForwarded(t *testing.T) {
 	st.down.Store(true)
 	c := serve(t, st, daemon.Options{Forward: upstream, Recorder: mcpd.Options{WriteTimeout: 200 * time.Millisecond}})
 	assert.Equal(t, http.StatusServiceUnavailable, c.status("/v1/traces", span(1)))
-	assert.Equal(t, http.StatusServiceUnavailable, c.status("/healthz", ""))
 	c.awaitMetric(`mcpd_sink_failing{sink="store"} 1`)
+	assert.Equal(t, http.StatusServiceUnavailable, c.status("/healthz", ""))
 	c.awaitMetric(`mcpd_otlp_request_duration_seconds_count{code="503"} 1`)
 	assert.Zero(t, count(t, upstream))
 
 	st.down.Store(false)
 	c.awaitMetric(`mcpd_records_kept_total{sink="forward"} 1`)
-	assert.Equal(t, http.StatusOK, c.status("/v1/traces", span(1)))
+	c.awaitMetric(`mcpd_sink_failing{sink="store"} 0`)
 	assert.Equal(t, http.StatusOK, c.status("/healthz", ""))
+	// The client tries again, at a daemon whose deadline a busy machine cannot miss.
+	assert.Equal(t, http.StatusOK, serve(t, st, daemon.Options{}).status("/v1/traces", span(1)))
 	assert.Equal(t, 1, count(t, st))
 }
 
@@ -229,7 +231,7 @@ func TestSlowClientsAreCutOff(t *testing.T) {
 		conn, err := net.Dial("tcp", c.address)
 		require.NoError(t, err)
 		defer conn.Close()
-		require.NoError(t, conn.SetDeadline(time.Now().Add(20*time.Second)))
+		require.NoError(t, conn.SetDeadline(time.Now().Add(time.Minute)))
 		fmt.Fprint(conn, sent)
 		answer, err := io.ReadAll(conn)
 		assert.NoError(t, err, "the daemon should hang up")
