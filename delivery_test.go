@@ -40,9 +40,9 @@ func lossIn(t *testing.T, errs ...error) (sum mcpd.LossError) {
 	return sum
 }
 
-// A holder is a tap that keeps nothing until it is flushed.
+// A holder is a keeper that keeps nothing until it is flushed.
 type holder struct {
-	held, kept tap
+	held, kept keeper
 	flush      func(context.Context) error
 }
 
@@ -52,7 +52,7 @@ func (h *holder) Flush(ctx context.Context) error {
 	if err := h.flush(ctx); err != nil {
 		return err
 	}
-	return h.kept.Write(ctx, h.held.records())
+	return h.kept.Write(ctx, h.held.Records())
 }
 
 func TestRecordsArriveWithoutAFlush(t *testing.T) {
@@ -66,7 +66,7 @@ func TestRecordsArriveWithoutAFlush(t *testing.T) {
 
 func TestWorkingSinkLosesNothingAtAnyRate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var kept tap
+		var kept keeper
 		r := newRig(t, mcpd.Options{QueueSize: 64 << 10}, sinkFunc(func(ctx context.Context, b mcpd.Batch) error {
 			time.Sleep(10 * time.Millisecond)
 			return kept.Write(ctx, b)
@@ -117,7 +117,7 @@ func TestEndWaitsOnceForAFullQueue(t *testing.T) {
 			assert.Equal(t, mcpd.SinkStats{Name: "*mcpd_test.gate", Kept: 1000 - lost, Lost: lost, LostOpenVersions: stats.Sinks[0].LostOpenVersions}, stats.Sinks[0])
 			synctest.Wait()
 			assert.EqualValues(t, lost, lossIn(t, r.told()...).Records)
-			assert.Len(t, sink.records().Notes, int(lost), "each trace is marked")
+			assert.Len(t, sink.Records().Notes, int(lost), "each trace is marked")
 			assert.NoError(t, r.Flush(t.Context()), "a loss is returned once")
 		})
 	}
@@ -165,7 +165,7 @@ func TestSheddingOrder(t *testing.T) {
 			close(sink.open)
 			loss := lossIn(t, r.Flush(t.Context()))
 
-			got := sink.records()
+			got := sink.Records()
 			spans := func(match func(*mcpd.SpanRecord) bool) bool {
 				return slices.ContainsFunc(got.Spans, func(s mcpd.SpanRecord) bool { return match(&s) })
 			}
@@ -196,7 +196,7 @@ func TestSheddingOrder(t *testing.T) {
 
 func TestDeadEndpoint(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var kept tap
+		var kept keeper
 		held := &holder{flush: context.Context.Err}
 		r := newRig(t, mcpd.Options{}, dead, &kept, held)
 		r.runs(100)
@@ -239,7 +239,7 @@ func TestEachWriteFailsInTurn(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			for turn, struck := int64(1), true; struck; turn++ {
 				synctest.Test(t, func(t *testing.T) {
-					var kept tap
+					var kept keeper
 					var writes atomic.Int64
 					r := newRig(t, mcpd.Options{CloseTimeout: time.Minute}, sinkFunc(func(ctx context.Context, b mcpd.Batch) error {
 						if writes.Add(1) == turn {
@@ -292,7 +292,7 @@ func TestPoisonCostsOnlyItself(t *testing.T) {
 
 func TestOutageIsRetriedWithBackoff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var kept tap
+		var kept keeper
 		var attempts atomic.Int64
 		recovery := time.Now().Add(10 * time.Minute)
 		r := newRig(t, mcpd.Options{}, sinkFunc(func(ctx context.Context, b mcpd.Batch) error {
@@ -344,7 +344,7 @@ func TestOverlappingFlushesEachSeeTheLoss(t *testing.T) {
 
 func TestIngestFailsRatherThanSheds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var kept tap
+		var kept keeper
 		sink := newGate()
 		r := newRig(t, mcpd.Options{QueueSize: 16 << 10, WriteTimeout: time.Hour}, sink, &kept)
 		ingest := func(n byte) error { return r.Ingest(t.Context(), mcpd.Batch{Spans: []mcpd.SpanRecord{outsideSpan(n)}}) }
@@ -363,7 +363,7 @@ func TestIngestFailsRatherThanSheds(t *testing.T) {
 		close(sink.open)
 		waiting.Wait()
 		_ = r.Close()
-		assert.Equal(t, 2, strings.Count(toJSON(t, sink.records()), `"outside"`))
+		assert.Equal(t, 2, strings.Count(toJSON(t, sink.Records()), `"outside"`))
 		assert.EqualValues(t, 503, kept.finished(), "the other sink has everything")
 		assert.ErrorIs(t, ingest(4), mcpd.ErrClosed)
 	})
@@ -402,7 +402,7 @@ func TestSinkCannotFeedItself(t *testing.T) {
 
 func TestFlushOnRunEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var kept tap
+		var kept keeper
 		r := newRig(t, mcpd.Options{FlushOnRunEnd: true}, &kept, dead)
 		start := time.Now()
 		for n := range int64(3) {

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/tap"
 	"github.com/mcpd-go/mcpd/price"
 	"github.com/mcpd-go/mcpd/store"
 	"github.com/mcpd-go/mcpd/store/memory"
@@ -38,37 +39,20 @@ var (
 	dead    = sinkFunc(func(ctx context.Context, _ mcpd.Batch) error { <-ctx.Done(); return ctx.Err() })
 )
 
-// A tap keeps every version of every record.
-type tap struct {
-	mu  sync.Mutex
-	all mcpd.Batch
-}
-
-func (s *tap) Write(_ context.Context, b mcpd.Batch) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.all.Append(b)
-	return nil
-}
-
-func (s *tap) records() (b mcpd.Batch) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	b.Append(s.all)
-	return b
-}
+// A keeper keeps every version of every record.
+type keeper struct{ tap.Sink }
 
 // finished counts the records that are neither open spans nor notes of a loss.
-func (s *tap) finished() int64 {
-	b := s.records()
+func (s *keeper) finished() int64 {
+	b := s.Records()
 	b.Spans = slices.DeleteFunc(b.Spans, func(s mcpd.SpanRecord) bool { return s.Open() })
 	b.Notes = slices.DeleteFunc(b.Notes, func(n mcpd.Note) bool { return n.Aspect == mcpd.AspectLoss })
 	return int64(b.Len())
 }
 
-// A gate is a tap that blocks until it is opened.
+// A gate is a keeper that blocks until it is opened.
 type gate struct {
-	tap
+	keeper
 	open chan struct{}
 }
 
@@ -77,18 +61,18 @@ func newGate() *gate { return &gate{open: make(chan struct{})} }
 func (g *gate) Write(ctx context.Context, b mcpd.Batch) error {
 	select {
 	case <-g.open:
-		return g.tap.Write(ctx, b)
+		return g.keeper.Write(ctx, b)
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
 // A rig is a recorder that collects what is told to OnError. Unless it is given
-// sinks, it writes to a tap and a store.
+// sinks, it writes to a keeper and a store.
 type rig struct {
 	*mcpd.Recorder
 	t     *testing.T
-	tap   tap
+	tap   keeper
 	store *memory.Store
 
 	mu   sync.Mutex
@@ -142,7 +126,7 @@ func (r *rig) toldOnce(text string) {
 func (r *rig) flushed() mcpd.Batch {
 	r.t.Helper()
 	require.NoError(r.t, r.Flush(r.t.Context()))
-	return r.tap.records()
+	return r.tap.Records()
 }
 
 func (r *rig) trace(id mcpd.TraceID) *store.Trace {

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/testkit"
 )
 
 // A handles value is one of every handle, with the context of the generation.
@@ -108,7 +109,7 @@ func TestUseAfterCloseIsCountedAsLost(t *testing.T) {
 		r := newRig(t, mcpd.Options{})
 		before := startAll(t.Context(), r.Recorder)
 		require.NoError(t, r.Close())
-		assert.Len(t, r.tap.records().Spans, 6, "Close writes the open spans")
+		assert.Len(t, r.tap.Records().Spans, 6, "Close writes the open spans")
 
 		before.useEndAndUseAgain()
 		startAll(t.Context(), r.Recorder).useEndAndUseAgain()
@@ -117,7 +118,7 @@ func TestUseAfterCloseIsCountedAsLost(t *testing.T) {
 		assert.Equal(t, stats.Recorded, stats.Sinks[0].Lost)
 		assert.ErrorIs(t, r.told()[0], mcpd.ErrClosed)
 		assert.ErrorIs(t, r.Flush(t.Context()), mcpd.ErrClosed)
-		assert.Len(t, r.tap.records().Spans, 6)
+		assert.Len(t, r.tap.Records().Spans, 6)
 	})
 }
 
@@ -148,16 +149,9 @@ func TestEveryHandleFromManyGoroutines(t *testing.T) {
 			_ = r.Close()
 			stats := r.Stats()
 			assert.Equal(t, stats.Recorded, r.tap.finished()+stats.Sinks[0].Lost+stats.Sinks[0].TurnedAway, "seed %d", seed)
-			assert.NotContains(t, toJSON(t, r.tap.records()), secretBody)
+			assert.NotContains(t, toJSON(t, r.tap.Records()), secretBody)
 		})
 	}
-}
-
-func liveHeap() int64 {
-	runtime.GC()
-	var m runtime.MemStats
-	runtime.ReadMemStats(&m)
-	return int64(m.HeapAlloc)
 }
 
 func TestHeapLevelsOff(t *testing.T) {
@@ -175,7 +169,7 @@ func TestHeapLevelsOff(t *testing.T) {
 			rec, err := mcpd.New(mcpd.Options{QueueSize: 4 << 20, MaxWait: 10 * time.Millisecond, CloseTimeout: time.Millisecond, OnError: func(error) {}}, c.sink)
 			require.NoError(t, err)
 			defer rec.Close()
-			base, peak := liveHeap(), int64(0)
+			base, peak := testkit.LiveHeap(), int64(0)
 			for n := range runs {
 				ctx, run := rec.StartAgent(t.Context(), "agent", mcpd.Correlation{})
 				run.SetInput(strings.Repeat("text ", 100))
@@ -184,7 +178,7 @@ func TestHeapLevelsOff(t *testing.T) {
 					run.End(nil)
 				}
 				if (n+1)%(runs/10) == 0 {
-					peak = max(peak, liveHeap()-base)
+					peak = max(peak, testkit.LiveHeap()-base)
 				}
 			}
 			t.Logf("%d runs: the live heap grew by at most %d KiB", runs, peak>>10)
@@ -196,12 +190,12 @@ func TestHeapLevelsOff(t *testing.T) {
 func TestContextDoesNotKeepPayloadsAlive(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, mcpd.Options{}, discard)
-		base := liveHeap()
+		base := testkit.LiveHeap()
 		ctx, run := r.start()
 		run.SetInput(strings.Repeat("text ", 1<<20))
 		run.End(nil)
 		require.NoError(t, r.Close())
-		assert.Less(t, liveHeap()-base, int64(1<<20))
+		assert.Less(t, testkit.LiveHeap()-base, int64(1<<20))
 		runtime.KeepAlive(ctx)
 	})
 }

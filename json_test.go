@@ -141,7 +141,7 @@ func FuzzBatch(f *testing.F) {
 			require.ErrorAs(t, err, &refused)
 			require.NotContains(t, err.Error(), "panic")
 		}
-		kept := r.tap.records()
+		kept := r.tap.Records()
 		require.Equal(t, b.Len(), kept.Len()+len(refused.Refusals))
 		require.NoError(t, json.Unmarshal([]byte(toJSON(t, kept)), &back))
 		require.Equal(t, toJSON(t, kept), toJSON(t, back))

@@ -95,7 +95,7 @@ func TestSecretInEveryStringField(t *testing.T) {
 			err := r.Ingest(t.Context(), b)
 			require.NoError(t, r.Close())
 
-			kept := stringsOf(r.tap.records())
+			kept := stringsOf(r.tap.Records())
 			assert.NotContains(t, kept+fmt.Sprint(err, r.told()), secretBody, path)
 			if !strings.Contains(strings.Join(words, " ")+" ", path[strings.LastIndex(path, "."):]+" ") {
 				assert.NoError(t, err, path)

@@ -162,7 +162,7 @@ func TestIngestKeepsAllButTheInvalid(t *testing.T) {
 		assert.Equal(t, want, refused.Refusals[i])
 	}
 	r.toldOnce(`kind "llm"`)
-	got := r.tap.records()
+	got := r.tap.Records()
 	require.Equal(t, 3, got.Len())
 	assert.Equal(t, []any{mcpd.KindGeneric, mcpd.StatusUnset, "shop", "bad \uFFFD byte"}, []any{got.Spans[1].Kind, got.Spans[1].Status, got.Spans[1].Correlation.Project, got.Spans[1].Name})
 	assert.Equal(t, mcpd.Kind("llm"), b.Spans[2].Kind, "the caller's batch is unchanged")

@@ -310,7 +310,7 @@ func TestOpenRunIsRenewedUntilItIsDropped(t *testing.T) {
 			return run.TraceID()
 		}()
 		time.Sleep(1500 * time.Millisecond) // between two sweeps, which would hold it
-		assert.Len(t, r.tap.records().Spans, 2, "open spans are written with no flush")
+		assert.Len(t, r.tap.Records().Spans, 2, "open spans are written with no flush")
 		runtime.GC()
 		time.Sleep(10 * time.Minute)
 		assert.Equal(t, store.StateRunning, r.trace(held.TraceID()).Summary.State)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/mcpd-go/mcpd"
 	"github.com/mcpd-go/mcpd/exporter"
+	"github.com/mcpd-go/mcpd/internal/testkit"
 )
 
 type sampling struct {
@@ -114,19 +114,13 @@ func TestSampleKeepsWhenInDoubt(t *testing.T) {
 }
 
 func TestSampleMemoryIsBounded(t *testing.T) {
-	heap := func() int {
-		runtime.GC()
-		var stats runtime.MemStats
-		runtime.ReadMemStats(&stats)
-		return int(stats.HeapAlloc)
-	}
 	const n, room = 20_000, 1 << 20
-	s, passed, before := sample(t, 0, &exporter.SampleOptions{MaxBytes: room}), 0, heap()
+	s, passed, before := sample(t, 0, &exporter.SampleOptions{MaxBytes: room}), 0, testkit.LiveHeap()
 	for i := range n {
 		s.write(i+1, span(2, i%2, mcpd.KindToolCall, func(s *mcpd.SpanRecord) { s.Input.Text = strings.Repeat("x", 2000) }))
 		passed, s.got = passed+len(s.got.Spans), mcpd.Batch{}
 	}
-	assert.Less(t, heap()-before, 2*room)
+	assert.Less(t, testkit.LiveHeap()-before, int64(2*room))
 	require.NoError(t, s.flush())
 	assert.Equal(t, n/2, passed+len(s.got.Spans), "those with no root are kept, and the finished dropped")
 }

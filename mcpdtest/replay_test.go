@@ -2,7 +2,6 @@ package mcpdtest_test
 
 import (
 	"bytes"
-	"compress/gzip"
 	"context"
 	"encoding/base64"
 	"encoding/binary"
@@ -25,6 +24,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/testkit"
 	"github.com/mcpd-go/mcpd/mcpdtest"
 	"github.com/mcpd-go/mcpd/provider"
 )
@@ -340,14 +340,6 @@ func TestWhatTheRequestHoldsIsGivenBack(t *testing.T) {
 	assert.Contains(t, response, "b***@example.org")
 }
 
-func zip(text string) string {
-	var b bytes.Buffer
-	z := gzip.NewWriter(&b)
-	_, _ = io.WriteString(z, text)
-	_ = z.Close()
-	return b.String()
-}
-
 func TestGzip(t *testing.T) {
 	serve := func(w http.ResponseWriter, r *http.Request) {
 		assert.Equal(t, "gzip", r.Header.Get("Accept-Encoding"))
@@ -355,8 +347,8 @@ func TestGzip(t *testing.T) {
 		echo(w, r)
 	}
 	text := `{"text":"` + secret + `"}`
-	for accepted, want := range map[string]string{"": text, "br, gzip": zip(text)} {
-		response, file := newStudio(t, serve).roundTrip("/", zip(text), "Content-Encoding", "gzip", "Accept-Encoding", accepted)
+	for accepted, want := range map[string]string{"": text, "br, gzip": testkit.Gzip(text)} {
+		response, file := newStudio(t, serve).roundTrip("/", testkit.Gzip(text), "Content-Encoding", "gzip", "Accept-Encoding", accepted)
 		assert.Equal(t, want, response)
 		assert.Equal(t, 2, strings.Count(file, "[REDACTED:openai_key]"))
 	}

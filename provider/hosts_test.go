@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/testkit"
 	"github.com/mcpd-go/mcpd/provider"
 )
 
@@ -56,7 +57,7 @@ func TestQuirksOfHosts(t *testing.T) {
 		"an error that is the event": {
 			exchange: exchange{response: sse(chatDelta("Hi"), `{"object":"error","message":"out of memory","code":500}`, "[DONE]")}, failure: "out of memory",
 		},
-		"a compressed error page": {exchange: exchange{status: 502, header: gzipped, response: zipped("<h1>No upstream</h1>")}, failure: "502 Bad Gateway: <h1>No upstream</h1>"},
+		"a compressed error page": {exchange: exchange{status: 502, header: gzipped, response: testkit.Gzip("<h1>No upstream</h1>")}, failure: "502 Bad Gateway: <h1>No upstream</h1>"},
 		"a validation error that quotes the prompt": {
 			exchange: exchange{status: 422, response: `{"message":{"detail":[{"loc":["body","x"],"msg":"Not permitted","input":"my diary"}]}}`},
 			failure:  `422 Unprocessable Entity: ["body","x"] Not permitted`,

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"runtime"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -15,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/testkit"
 	"github.com/mcpd-go/mcpd/provider"
 )
 
@@ -76,22 +76,15 @@ func TestEveryAPIGivesTheSamePrompt(t *testing.T) {
 }
 
 func TestInlineImageIsAReference(t *testing.T) {
-	heap := func() int64 {
-		var m runtime.MemStats
-		runtime.GC()
-		runtime.GC() // a pool keeps the transport, and so the test's own copy, for one more
-		runtime.ReadMemStats(&m)
-		return int64(m.HeapAlloc)
-	}
 	r := newRig(t)
-	before := heap()
+	before := testkit.LiveHeap()
 	e := messageWith(`{"input_tokens":5}`)
 	e.request = `{"model":"m","messages":[{"role":"user","content":[{"type":"tool_result","tool_use_id":"a","content":[{"type":"text","text":"shot"},
 		{"type":"image","source":{"type":"base64","media_type":"image/png","data":"` + base64.StdEncoding.EncodeToString(make([]byte, 6<<20)) + `"}}]}]}]}`
 	r.play(e)
 	s, _ := r.call()
 
-	assert.Less(t, heap()-before, int64(4<<20), "the span keeps the request alive")
+	assert.Less(t, testkit.LiveHeap()-before, int64(4<<20), "the span keeps the request alive")
 	parts := s.Input.Messages[0].Parts
 	assert.Equal(t, []mcpd.Part{{Type: mcpd.PartToolResult, ID: "a", Response: `"shot"`}, mcpd.BlobPart("image/png", make([]byte, 6<<20))}, parts)
 	assert.Equal(t, tokens(5, 0), s.Usage)

@@ -1,8 +1,6 @@
 package provider_test
 
 import (
-	"bytes"
-	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
 	"io"
@@ -14,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/testkit"
 )
 
 // An answer is an exchange and the span it should leave.
@@ -34,14 +33,6 @@ func invoked(events ...string) string {
 		pairs = append(pairs, "chunk", `{"bytes":"`+base64.StdEncoding.EncodeToString([]byte(e))+`"}`)
 	}
 	return frames(pairs...)
-}
-
-func zipped(s string) string {
-	var buf bytes.Buffer
-	z := gzip.NewWriter(&buf)
-	_, _ = io.WriteString(z, s)
-	_ = z.Close()
-	return buf.String()
 }
 
 func chatWith(fields string) exchange {
@@ -140,7 +131,7 @@ var answers = map[string]answer{
 		exchange: exchange{url: chatURL}, failure: "unreadable_response: the response is empty",
 	},
 	"chat: gzip that the caller asked for": {
-		exchange: exchange{url: chatURL, header: http.Header{"Content-Encoding": {"gzip"}}, response: zipped(chatWith(`"usage":{"prompt_tokens":5}`).response)},
+		exchange: exchange{url: chatURL, header: http.Header{"Content-Encoding": {"gzip"}}, response: testkit.Gzip(chatWith(`"usage":{"prompt_tokens":5}`).response)},
 		output:   saysHi, usage: tokens(5, 0), usd: 0.00001,
 	},
 	"completions": {

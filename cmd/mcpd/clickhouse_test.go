@@ -3,7 +3,6 @@ package main
 import (
 	"crypto/rand"
 	"fmt"
-	"net"
 	"os"
 	"strings"
 	"testing"
@@ -11,19 +10,13 @@ import (
 	ch "github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mcpd-go/mcpd/internal/testkit"
 )
 
 func TestClickHousePasswordIsNeverPrinted(t *testing.T) {
-	server, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer server.Close()
-	go func() {
-		for conn, err := server.Accept(); err == nil; conn, err = server.Accept() {
-			conn.Close()
-		}
-	}()
 	password := rand.Text()
-	dsn := fmt.Sprintf("clickhouse://u:%s@%s/db", password, server.Addr())
+	dsn := fmt.Sprintf("clickhouse://u:%s@%s/db", password, testkit.RudeServer(t))
 	for _, args := range [][]string{
 		{"traces"}, {"traces", "--help"}, {"serve", "--listen", "127.0.0.1:0"}, {"traces", dsn}, {dsn}, {"show", dsn}, {"import", dsn},
 		{"traces", "--store", dsn, "--store", dsn}, {"traces", "--store", dsn + "%zz"}, {"traces", "--store", "x" + dsn},

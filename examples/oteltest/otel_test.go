@@ -1,11 +1,9 @@
 package oteltest
 
 import (
-	"context"
 	"log/slog"
 	"net"
 	"net/http/httptest"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,21 +25,10 @@ import (
 
 	"github.com/mcpd-go/mcpd"
 	"github.com/mcpd-go/mcpd/exporter"
+	"github.com/mcpd-go/mcpd/internal/tap"
 	"github.com/mcpd-go/mcpd/receiver"
 	"github.com/mcpd-go/mcpd/store/memory"
 )
-
-type keeper struct {
-	mu  sync.Mutex
-	got mcpd.Batch
-}
-
-func (k *keeper) Write(_ context.Context, b mcpd.Batch) error {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.got.Append(b)
-	return nil
-}
 
 func newRecorder(t *testing.T, sinks ...mcpd.Sink) *mcpd.Recorder {
 	rec, err := mcpd.New(mcpd.Options{OnError: func(err error) { t.Error(err) }}, sinks...)
@@ -58,7 +45,7 @@ func serve(t *testing.T, sink mcpd.Sink) string {
 }
 
 func TestOfficialExportersDeliver(t *testing.T) {
-	ctx, kept := t.Context(), new(keeper)
+	ctx, kept := t.Context(), new(tap.Sink)
 	url := serve(t, kept)
 	spanExporter, err := otlptracehttp.New(ctx, otlptracehttp.WithEndpointURL(url+"/v1/traces"), otlptracehttp.WithCompression(otlptracehttp.GzipCompression))
 	require.NoError(t, err)
@@ -85,8 +72,9 @@ func TestOfficialExportersDeliver(t *testing.T) {
 	require.NoError(t, logs.Shutdown(ctx))
 	require.NoError(t, metrics.Shutdown(ctx))
 
-	require.Equal(t, []int{1, 1, 1}, []int{len(kept.got.Spans), len(kept.got.Logs), len(kept.got.Metrics)})
-	s, l, m := kept.got.Spans[0], kept.got.Logs[0], kept.got.Metrics[0]
+	got := kept.Records()
+	require.Equal(t, []int{1, 1, 1}, []int{len(got.Spans), len(got.Logs), len(got.Metrics)})
+	s, l, m := got.Spans[0], got.Logs[0], got.Metrics[0]
 	assert.Equal(t, []any{mcpd.KindModelInference, int64(9)}, []any{s.Kind, s.Usage.InputTokens})
 	assert.Equal(t, []any{s.Target(), slog.LevelWarn, "slow"}, []any{l.Target, l.Level, l.Message})
 	assert.Equal(t, []any{"took", 7.0, uint64(2)}, []any{m.Name, m.Value, m.Distribution.Count})

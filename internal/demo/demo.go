@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/tap"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 func Fill(ctx context.Context, rec *mcpd.Recorder) error {
 	// The builders read the real clock, so they play to a recorder of their own,
 	// and the records get their times on the way to rec.
-	var played tape
+	var played tap.Sink
 	backstage, err := mcpd.New(mcpd.Options{}, &played)
 	if err != nil {
 		return err
@@ -55,7 +56,7 @@ func Fill(ctx context.Context, rec *mcpd.Recorder) error {
 		return err
 	}
 
-	batch := times.apply(played.records())
+	batch := times.apply(played.Records())
 	interrupt(&batch, interrupted)
 	batch.Spans = slices.DeleteFunc(batch.Spans, rootOf(partial))
 	for batch.Len() > 0 {
@@ -96,23 +97,4 @@ func (t *take) episode(ctx context.Context) {
 	default:
 		t.index(ctx)
 	}
-}
-
-// A tape is a sink that holds what it is given.
-type tape struct {
-	mu    sync.Mutex
-	batch mcpd.Batch
-}
-
-func (t *tape) Write(_ context.Context, b mcpd.Batch) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.batch.Append(b)
-	return nil
-}
-
-func (t *tape) records() mcpd.Batch {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.batch
 }

@@ -2,7 +2,6 @@ package clickhouse_test
 
 import (
 	"fmt"
-	"net"
 	"net/url"
 	"sync"
 	"testing"
@@ -11,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/testkit"
 	"github.com/mcpd-go/mcpd/store/clickhouse"
 )
 
@@ -96,16 +96,9 @@ func TestBadDSNs(t *testing.T) {
 }
 
 func TestAServerThatHangsUpIsNamed(t *testing.T) {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer l.Close()
-	go func() {
-		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
-			conn.Close()
-		}
-	}()
-	_, err = clickhouse.Open(t.Context(), fmt.Sprintf("clickhouse://%s:%s@%s/db", user, password, l.Addr()), nil)
-	require.ErrorContains(t, err, l.Addr().String())
+	address := testkit.RudeServer(t)
+	_, err := clickhouse.Open(t.Context(), fmt.Sprintf("clickhouse://%s:%s@%s/db", user, password, address), nil)
+	require.ErrorContains(t, err, address)
 	assert.NotContains(t, err.Error(), password)
 	assert.NotContains(t, err.Error(), user)
 }

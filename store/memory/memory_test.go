@@ -2,7 +2,6 @@ package memory_test
 
 import (
 	"fmt"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/testkit"
 	"github.com/mcpd-go/mcpd/internal/workload"
 	"github.com/mcpd-go/mcpd/store"
 	"github.com/mcpd-go/mcpd/store/memory"
@@ -21,13 +21,6 @@ func TestStore(t *testing.T) {
 	storetest.Run(t, func(_ *testing.T, now func() time.Time) storetest.Backend {
 		return storetest.Backend{Store: memory.New(&memory.Options{Now: now})}
 	})
-}
-
-func heap() int64 {
-	runtime.GC()
-	var m runtime.MemStats
-	runtime.ReadMemStats(&m)
-	return int64(m.HeapAlloc)
 }
 
 func TestCapHoldsOnTheHeap(t *testing.T) {
@@ -48,12 +41,12 @@ func TestCapHoldsOnTheHeap(t *testing.T) {
 		"bare runs":  {5000, workload.SpansPerRun, func(i int) mcpd.Batch { return workload.Run(bare, i) }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			before := heap()
+			before := testkit.LiveHeap()
 			st := memory.New(&memory.Options{MaxBytes: limit})
 			for i := range c.runs {
 				require.NoError(t, st.Write(t.Context(), c.run(i)))
 			}
-			used := heap() - before
+			used := testkit.LiveHeap() - before
 			t.Logf("the heap is %.2f times the cap", float64(used)/limit)
 			assert.Less(t, used, int64(limit*11/10))
 			assert.Greater(t, used, int64(limit/2), "the cap should be used")
