@@ -105,12 +105,14 @@ const (
 	programs = "psql pg_dump pg_restore mysql mysqldump mongosh redis-cli sqlcmd curl npm npx python3 docker sh"
 	// joiners make code or a message of what might be a passphrase.
 	joiners = "if or and not is was for await new"
+	// proseWords make a description or an error of what follows a colon.
+	proseWords = "a an the this your of to in on with from be must should may cannot too password passphrase user " + notSecrets
 )
 
 // phraseEnd returns the end of a passphrase that fills its line, as in an environment
-// file, given its first word s[start:end]. If there is none, it returns end.
+// file or YAML, given its first word s[start:end]. If there is none, it returns end.
 func (p *pair) phraseEnd(s string, start, end int) int {
-	if !p.assigns || p.link < spaced || p.quotedKey || !p.chosen() && p.rule != ruleSecret || end == start || !p.startsSetting(s) {
+	if !p.assigns && !p.isYAMLKey(s) || p.link < spaced || p.quotedKey || !p.chosen() && p.rule != ruleSecret || end == start || !p.startsSetting(s) {
 		return end
 	}
 	if isPlaceholder(s[start:end]) || isExpression(s[start:end], true) {
@@ -126,7 +128,7 @@ func (p *pair) phraseEnd(s string, start, end int) int {
 		switch {
 		case word == "", !isVariable && (among(word, joiners) || span(word, 0, alnum|nonASCII) < len(strings.TrimRight(word, "!"))):
 			return end
-		case i > start && isShell(word):
+		case i > start && isShell(word), !p.assigns && among(word, proseWords):
 			return end
 		}
 	}
@@ -134,6 +136,12 @@ func (p *pair) phraseEnd(s string, start, end int) int {
 		return end // a command with a quoted argument
 	}
 	return last
+}
+
+// isYAMLKey reports whether a password's key starts its line, and is no label such as "Password".
+func (p *pair) isYAMLKey(s string) bool {
+	isLabel := is(p.key, 0, upper) && classesIn(p.key)&lower != 0
+	return p.chosen() && !isLabel && hasAt(s, p.keyStart+len(p.key), ": ") && startsLine(s, spanBack(s, p.keyStart, 64, blank|dash))
 }
 
 // isShell reports whether word belongs to a command or to another setting.

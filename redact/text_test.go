@@ -108,6 +108,8 @@ var maskedCases = []string{
 	"export DB_PASSWORD=«my dog's fleas & lice 4 ever!» # note",
 	"\ufeffJWT_SECRET=«no way in»  \n",
 	"    12\tPASSWORD=«correct horse»\n+PASSWORD=«battery staple»\n  - PASSWORD=«a b c»",
+	"db:\n  user: ann\n  password: «correct horse battery» # rotate\n  - DB_PASSWORD: «blue moon 42»\r\n",
+	"Args:\n  password: the word to log in with\n  db_password: must be long\nPassword: Forgot yours\nerror: password: permission problem",
 	"db.password=«correct horse battery»\npassphrase = «correct horse battery»",
 	`docker run -e "PASSWORD=«correct horse battery»" app`,
 	"PGPASSWORD=«hunter2» psql shop\nPASSWORD=«hunter2» ./run\nPASSWORD=«hunter2» deploy --now\nPASSWORD=«hunter2» USER=bob",
