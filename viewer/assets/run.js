@@ -153,11 +153,12 @@ onKeys({
 
 async function refresh() {
   const before = { ...latest, all: ++latest.all };
+  const moving = busy.rows; // so the window asked for here is about to be left
   const page = await fetchPage(query({ from: rows.dataset.from, view }));
   if (before.all !== latest.all) return;
   // What the reader asked for meanwhile is newer.
   const stale = (part) => busy[part] || latest[part] !== before[part];
-  if (stale("rows")) $("#rows", page).remove();
+  if (moving || stale("rows")) $("#rows", page).remove();
   if (stale("span") || "pending" in $("#span", page).dataset) $("#span", page).remove();
   const reload = !stale("span") && !$("#span", page) && $("[data-state=running]");
   update(page);
