@@ -66,9 +66,9 @@ func TestFill(t *testing.T) {
 }
 
 func TestFillTellsOneStoryAtAnyHour(t *testing.T) {
-	tell := func(hour time.Duration) (story []string) {
+	tell := func(sinceMidnight time.Duration) (story []string) {
 		synctest.Test(t, func(t *testing.T) {
-			time.Sleep(hour * time.Hour)
+			time.Sleep(sinceMidnight)
 			rec, st := open(t)
 			require.NoError(t, demo.Fill(t.Context(), rec))
 			for s, err := range store.All(t.Context(), st, store.Query{}) {
@@ -78,7 +78,7 @@ func TestFillTellsOneStoryAtAnyHour(t *testing.T) {
 		})
 		return story
 	}
-	assert.Equal(t, tell(3), tell(11))
+	assert.Equal(t, tell(3*time.Hour), tell(11*time.Hour))
 }
 
 func TestLiveEndsItsRunsWithTheContext(t *testing.T) {
