@@ -430,6 +430,33 @@ func TestOnErrorMayPanicAndCallBack(t *testing.T) {
 	})
 }
 
+func TestFlushWaitsUntilOnErrorHasHeard(t *testing.T) {
+	refusing := sinkFunc(func(context.Context, mcpd.Batch) error { return mcpd.ErrInvalid })
+	for cause, metric := range map[string]string{"the pipeline refuses": "", "the sink refuses": "calls"} {
+		for _, flushesToo := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				var rec *mcpd.Recorder
+				var heard atomic.Bool
+				rec, err := mcpd.New(mcpd.Options{OnError: func(error) {
+					time.Sleep(10 * time.Millisecond)
+					if heard.Store(true); flushesToo {
+						_ = rec.Flush(t.Context())
+					}
+				}}, refusing)
+				require.NoError(t, err)
+				rec.Submit(mcpd.Batch{Metrics: []mcpd.Metric{{Name: metric, Kind: mcpd.MetricCounter, Value: 1}}})
+				time.Sleep(25 * time.Millisecond) // the recorder's own goroutine is now in OnError
+				require.False(t, heard.Load(), cause)
+				start := time.Now()
+				_ = rec.Flush(t.Context())
+				assert.True(t, heard.Load(), cause)
+				assert.Less(t, time.Since(start), time.Second, cause)
+				_ = rec.Close()
+			})
+		}
+	}
+}
+
 func TestDefaultOnErrorIsRateLimited(t *testing.T) {
 	file, err := os.Create(filepath.Join(t.TempDir(), "stderr"))
 	require.NoError(t, err)

@@ -1,6 +1,7 @@
 package mcpd
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -119,6 +120,36 @@ func (r *Recorder) report(errs ...error) {
 		if err != nil {
 			_ = catch(func() error { r.opts.OnError(r.redactError(err)); return nil })
 		}
+	}
+}
+
+// owe is report in two steps, for errors that a flush may be waiting behind. Call
+// it before the lock is given up, and tell afterwards.
+func (r *Recorder) owe(errs ...error) (tell func()) {
+	if errors.Join(errs...) == nil {
+		return func() {}
+	}
+	r.owed.Add(1)
+	return func() {
+		r.report(errs...)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.owed.Add(-1)
+		r.broadcast()
+	}
+}
+
+// awaitReports does not wait long, since OnError itself may be the caller.
+func (r *Recorder) awaitReports(ctx context.Context) {
+	if r.owed.Load() == 0 {
+		return
+	}
+	patience := time.NewTimer(graceTime)
+	defer patience.Stop()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for waiting := true; waiting && r.owed.Load() > 0; {
+		waiting = r.awaitChange(ctx, patience.C)
 	}
 }
 

@@ -9,7 +9,8 @@ import (
 	"time"
 )
 
-// graceTime is how long a sink may take to return once its context has ended.
+// graceTime is how long a sink may take to return once its context has ended, and
+// how long a flush waits for OnError.
 const graceTime = 100 * time.Millisecond
 
 // Ingest passes finished records from outside through the pipeline, and returns
@@ -152,6 +153,7 @@ func (r *Recorder) flush(ctx context.Context, evenStalled bool) error {
 		}
 	}
 	others.Wait()
+	r.awaitReports(ctx)
 	return errors.Join(errs...)
 }
 

@@ -186,8 +186,9 @@ func (r *Recorder) drain(open bool) {
 		errs = append(errs, r.process(p, p.bytes)...)
 		parcels[i] = nil
 	}
+	tell := r.owe(errs...)
 	r.draining.Unlock()
-	r.report(errs...)
+	tell()
 }
 
 // process cleans a parcel, queues it for every sink and releases its bytes in

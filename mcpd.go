@@ -115,6 +115,7 @@ type Recorder struct {
 	outlets    []*outlet
 	lastSpanID atomic.Uint64
 	refused    atomic.Int64
+	owed       atomic.Int64 // reports that OnError has yet to return from
 
 	stop    context.CancelFunc // ends the goroutines and their writes
 	running sync.WaitGroup

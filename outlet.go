@@ -158,7 +158,8 @@ func (o *outlet) deliver(ctx context.Context, jobs []job) {
 		return // Close counts them
 	}
 	o.writeMarks(ctx)
-	o.rec.report(o.done(len(jobs), loss))
+	tell := o.done(len(jobs), loss)
+	tell()
 }
 
 // isolate settles b, whose write ended in err, and returns what was lost. It
@@ -232,12 +233,12 @@ func (o *outlet) write(ctx context.Context, b Batch) error {
 	return ctx.Err()
 }
 
-// done takes the first n jobs off the queue.
-func (o *outlet) done(n int, loss LossError) error {
+// done takes the first n jobs off the queue, and returns a function that reports their loss.
+func (o *outlet) done(n int, loss LossError) (tell func()) {
 	o.rec.mu.Lock()
 	defer o.rec.mu.Unlock()
 	if o.rec.stopped {
-		return nil // Close has counted them
+		return func() {} // Close has counted them
 	}
 	err := o.lose(loss)
 	o.kept -= int64(loss.Records)
@@ -254,5 +255,5 @@ func (o *outlet) done(n int, loss LossError) error {
 		o.stalled = false
 	}
 	o.rec.broadcast()
-	return err
+	return o.rec.owe(err)
 }

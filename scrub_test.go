@@ -157,6 +157,16 @@ func TestSecretInPieces(t *testing.T) {
 	}
 }
 
+func TestAttributeWithTheSensitiveWordInFront(t *testing.T) {
+	r := newRig(t, mcpd.Options{})
+	_, run := r.start()
+	run.SetAttr("TOKEN_GITHUB", secretBody)
+	run.SetAttr("token_kind", "bearer")
+	attrs := r.span(run).Attributes
+	assert.Contains(t, attrs.Get("TOKEN_GITHUB"), "[REDACTED:")
+	assert.Equal(t, "bearer", attrs.Get("token_kind"))
+}
+
 func TestOverMasking(t *testing.T) {
 	r := newRig(t, mcpd.Options{})
 	_, run := r.start()
