@@ -149,6 +149,36 @@ func TestAWriteThatSlipsPastAnErasureIsRemoved(t *testing.T) {
 	assert.Zero(t, d.sum(held))
 }
 
+func TestAWriterThatStallsThroughAnErasureLeavesNoSummary(t *testing.T) {
+	d := newDatabase(t, oneServer)
+	eraser := d.open(nil)
+	stalled, resume := make(chan struct{}), make(chan struct{})
+	writer := d.openThrough("INSERT INTO mcpd_summaries", func() { close(stalled); <-resume })
+	s := span(1, 1, noon)
+	s.Correlation.UserID = "ada"
+	written := make(chan error, 1)
+	go func() {
+		written <- writer.Write(t.Context(), mcpd.Batch{Spans: []mcpd.SpanRecord{s, span(2, 1, noon)}})
+	}()
+	select {
+	case <-stalled:
+	case err := <-written:
+		require.FailNow(t, "the writer did not stall", "%v", err)
+	}
+
+	_, err := eraser.Delete(t.Context(), store.Selector{UserID: "ada"})
+	// A merge would drop the row too, but may be long in coming.
+	d.exec("ALTER TABLE %s.mcpd_summaries MODIFY SETTING max_bytes_to_merge_at_max_space_in_pool = 1, max_bytes_to_merge_at_min_space_in_pool = 1")
+	close(resume)
+	require.NoError(t, err)
+	require.NoError(t, <-written)
+
+	d.finishMutations()
+	assert.Zero(t, d.sum("SELECT count() FROM %s.mcpd_summaries WHERE has(correlation.user, 'ada')"))
+	assert.Equal(t, list(t, model(t, span(2, 1, noon)), store.Query{}), list(t, eraser, store.Query{}))
+	assert.NoError(t, eraser.Check(t.Context()))
+}
+
 func TestAnErasedRunThatGoesOnDoesNotHoldUpItsWriter(t *testing.T) {
 	d := newDatabase(t, oneServer)
 	st := d.open(nil)

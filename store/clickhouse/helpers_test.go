@@ -1,12 +1,15 @@
 package clickhouse_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net"
 	"net/url"
 	"os"
+	"sync"
 	"testing"
 	"time"
 
@@ -92,6 +95,39 @@ func (d *database) open(o *clickhouse.Options) *clickhouse.Store {
 	require.NoError(d, err)
 	d.Cleanup(func() { require.NoError(d, st.Close()) })
 	return st
+}
+
+// openThrough opens a store through a relay, which calls stall before it first passes on a statement.
+func (d *database) openThrough(statement string, stall func()) *clickhouse.Store {
+	d.Helper()
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(d, err)
+	d.Cleanup(func() { l.Close() })
+	stall = sync.OnceFunc(stall)
+	relay := func(client net.Conn) {
+		defer client.Close()
+		server, err := net.Dial("tcp", d.dsn.Host)
+		if err != nil {
+			return
+		}
+		defer server.Close()
+		go func() { _, _ = io.Copy(client, server) }()
+		for buf := make([]byte, 64<<10); err == nil; {
+			var n int
+			if n, err = client.Read(buf); bytes.Contains(buf[:n], []byte(statement)) {
+				stall()
+			}
+			_, _ = server.Write(buf[:n])
+		}
+	}
+	go func() {
+		for client, err := l.Accept(); err == nil; client, err = l.Accept() {
+			go relay(client)
+		}
+	}()
+	relayed := database{TB: d.TB, dsn: new(*d.dsn)}
+	relayed.dsn.Host = l.Addr().String()
+	return relayed.open(nil)
 }
 
 // exec runs a statement on every shard, with the database's name for its %s.

@@ -3,7 +3,6 @@ package clickhouse
 import (
 	"bytes"
 	"context"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -149,22 +148,39 @@ func (sh *shard) derive(ctx context.Context, ids []mcpd.TraceID, epoch uint64) e
 			return err
 		}
 		// A write may have passed its check just before an erasure began.
-		barred, err := sh.barred(ctx, collect(traces, func(t **storedTrace) *backend.Group { return &(*t).Group }), erasuresOnly)
+		traces, barred, err := sh.sift(ctx, traces)
 		if err != nil {
 			return err
 		}
 		var rows []summaryRow
 		for _, t := range traces {
-			if !barred[t.ID] {
-				rows = append(rows, summaryRows(t, epoch)...)
-			}
+			rows = append(rows, summaryRows(t, epoch)...)
 		}
 		if err := sh.insertSummaries(ctx, rows); err != nil {
 			return err
 		}
-		if err := sh.expel(ctx, slices.Collect(maps.Keys(barred))); err != nil {
+		// A whole erasure may have passed since, and missed these rows.
+		_, late, err := sh.sift(ctx, traces)
+		if err != nil {
+			return err
+		}
+		ids = collect(slices.Concat(barred, late), func(t **storedTrace) mcpd.TraceID { return (*t).ID })
+		if err := sh.expel(ctx, ids, late); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// sift parts the traces that an erasure bars from the others.
+func (sh *shard) sift(ctx context.Context, traces []*storedTrace) (kept, erased []*storedTrace, err error) {
+	barred, err := sh.barred(ctx, collect(traces, func(t **storedTrace) *backend.Group { return &(*t).Group }), erasuresOnly)
+	for _, t := range traces {
+		if barred[t.ID] {
+			erased = append(erased, t)
+		} else {
+			kept = append(kept, t)
+		}
+	}
+	return kept, erased, err
 }

@@ -84,7 +84,7 @@ func (sh *shard) refuse(ctx context.Context, barred map[mcpd.TraceID]bool) error
 	now := sh.now()
 	maps.DeleteFunc(sh.refused.at, func(_ mcpd.TraceID, at time.Time) bool { return now.Sub(at) > time.Hour })
 	ids := slices.DeleteFunc(slices.Collect(maps.Keys(barred)), func(id mcpd.TraceID) bool { return !sh.refused.at[id].IsZero() })
-	if err := sh.expel(ctx, ids); err != nil {
+	if err := sh.expel(ctx, ids, nil); err != nil {
 		return err
 	}
 	for _, id := range ids {
@@ -95,8 +95,9 @@ func (sh *shard) refuse(ctx context.Context, barred map[mcpd.TraceID]bool) error
 
 // expel gives barred traces tombstones of their own, and deletes what is held of
 // them. Its callers cannot wait for a mutation, so until that is done, tombstones
-// hide the records and gone rows the summaries.
-func (sh *shard) expel(ctx context.Context, ids []mcpd.TraceID) error {
+// hide the records and gone rows the summaries. Those of the traces that are in
+// summarized may have a summary even though their records have gone.
+func (sh *shard) expel(ctx context.Context, ids []mcpd.TraceID, summarized []*storedTrace) error {
 	if len(ids) == 0 {
 		return nil
 	}
@@ -110,7 +111,7 @@ func (sh *shard) expel(ctx context.Context, ids []mcpd.TraceID) error {
 		return err
 	}
 	held, err := sh.load(ctx, ids)
-	if err != nil || len(held) == 0 {
+	if held = append(held, summarized...); err != nil || len(held) == 0 {
 		return err
 	}
 	epoch, err := sh.raiseEpoch(ctx)
