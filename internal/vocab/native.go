@@ -239,8 +239,8 @@ func readNative(in *Span, b *mcpd.Batch) error {
 			if list.IsArray() {
 				n += list.Len()
 			}
-			if strings.EqualFold(key, "spans") {
-				n++
+			if strings.EqualFold(key, "spans") || list.IsFolded() {
+				n += 2 // never the one record
 			}
 		}
 		if n != 1 || json.Unmarshal([]byte(text(record)), &carried) != nil {

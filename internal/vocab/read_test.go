@@ -23,6 +23,14 @@ func TestHugeJSONKeepsItsValueAndItsUsage(t *testing.T) {
 	assert.Equal(t, len(body), len(b.Spans[0].Output.JSON)) //nolint:testifylint // Len would print it all
 }
 
+func TestAHugeListDoesNotPassForOneRecord(t *testing.T) {
+	record := `{"scores":[{}],"logs":[{}` + strings.Repeat(",null", 1<<22) + `]}`
+	var b mcpd.Batch
+	in := &vocab.Span{Attrs: mcpd.Attrs{{Key: "mcpd.format", Value: int64(1)}, {Key: "mcpd.record", Value: record}}}
+	require.ErrorContains(t, new(vocab.Reader).Span(in, &b), "a batch of one record")
+	assert.Zero(t, b.Len())
+}
+
 func TestAllocationsOfAConversation(t *testing.T) {
 	const turns = 50
 	message := `{"role":"user","parts":[{"type":"text","content":"Where is my parcel?"}]}`
