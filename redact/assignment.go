@@ -29,7 +29,8 @@ type pair struct {
 
 // assignment masks the value after the key that ends at s[end], if that key is sensitive.
 func (sc *scanner) assignment(s string, end int) int {
-	if end <= sc.done.key {
+	// A key may stand between another and its value, but none counts within a value.
+	if end <= sc.done.key || sc.done.valueStart < end && end <= sc.done.valueEnd {
 		return 0
 	}
 	sc.done.key = end
@@ -67,8 +68,11 @@ func (sc *scanner) assignment(s string, end int) int {
 			p.link = hinted
 		}
 	}
-	if p.link != unlinked {
-		sc.done.key = max(end, sc.value(s, &p))
+	if p.link == unlinked {
+		return 0
+	}
+	if read := sc.value(s, &p); read > 0 {
+		sc.done.valueStart, sc.done.valueEnd = max(sc.done.valueStart, p.value), max(sc.done.valueEnd, read)
 	}
 	return 0
 }

@@ -63,7 +63,7 @@ func afterScheme(s string, i int, scheme string) int {
 
 func (sc *scanner) bearer(s string, i int) int {
 	start := afterScheme(s, i, "bearer")
-	if start < 0 || start < sc.done.key {
+	if start < 0 || start < sc.done.key || sc.done.valueStart <= start && start < sc.done.valueEnd {
 		return 0
 	}
 	v := strings.TrimRight(s[start:spanUpTo(s, start, lookahead, token68)], ".")

@@ -121,9 +121,9 @@ const (
 
 func (sc *scanner) jsonObject(s string, i int, pl place) int {
 	var m mediaFields
-	name := ""       // set by a member such as "name": "password"
-	hasUser := false // which makes "pass" a password
-	valueAt := -1    // of a member "value" that came before it
+	name, nameRule := "", ""     // set by a member such as "name": "password"
+	valueAt, valueText := -1, "" // of a member "value" that came before it
+	hasUser := false             // which makes "pass" a password
 	i, more := firstItem(s, i, '}')
 	for ; more; i, more = nextItem(s, i, '}') {
 		keyEnd := jsonStringEnd(s, i)
@@ -145,7 +145,11 @@ func (sc *scanner) jsonObject(s string, i int, pl place) int {
 		case pl.schema != "" && key != "properties":
 			inner.schema = pl.schema
 		case strings.EqualFold(key, "value"), key == "ParameterValue":
-			rule, valueAt = cmp.Or(sc.namedRule(name, s, i), rule), i
+			valueAt, valueText = i, ""
+			if end := jsonStringEnd(s, i); end > 0 {
+				valueText = s[i+1 : end-1]
+			}
+			rule = cmp.Or(nameRule, sc.evidentRule(name, valueText), rule)
 		}
 		if rule != "" {
 			i = sc.maskJSON(s, i, rule)
@@ -164,8 +168,9 @@ func (sc *scanner) jsonObject(s string, i int, pl place) int {
 		m.note(key, value)
 		hasUser = hasUser || key == "user" || key == "username"
 		if strings.EqualFold(key, "name") || strings.EqualFold(key, "key") || key == "ParameterKey" {
-			name = value
-			if rule := sc.namedRule(name, s, valueAt); rule != "" {
+			// Members may repeat, so none is read whole again for another.
+			name, nameRule = value[max(0, len(value)-lookahead):], sc.jsonKeyRule(value)
+			if rule := cmp.Or(nameRule, sc.evidentRule(name, valueText)); rule != "" && valueAt >= 0 {
 				sc.maskJSON(s, valueAt, rule)
 				valueAt = -1
 			}
@@ -185,18 +190,6 @@ func (sc *scanner) jsonObject(s string, i int, pl place) int {
 		sc.jsonPayload(s, &m, pl.key)
 	}
 	return i
-}
-
-// namedRule returns the rule for the member "value" at s[i], if there is one, given the member that names it.
-func (sc *scanner) namedRule(name, s string, i int) string {
-	if i < 0 || name == "" {
-		return ""
-	}
-	rule := sc.jsonKeyRule(name)
-	if end := jsonStringEnd(s, i); rule == "" && end > 0 {
-		return sc.evidentRule(name, s[i+1:end-1])
-	}
-	return rule
 }
 
 func mayBePayload(raw string) bool {

@@ -67,6 +67,19 @@ func TestDeepNesting(t *testing.T) {
 	}
 }
 
+// Reading either member again for each of the others would take hours.
+func TestRepeatedNamesAndValues(t *testing.T) {
+	const n = 100_000
+	r, long := mustNew(t, nil), `"`+strings.Repeat(`a\"`, 5*n)+`"`
+	for _, members := range []string{
+		`"name":` + long + strings.Repeat(`,"value":1`, n),
+		`"value":` + long + strings.Repeat(`,"name":"a"`, n),
+	} {
+		rest, masked := strings.CutPrefix(r.JSON(`{"token":1,`+members+`}`), `{"token":"[REDACTED:token]",`)
+		assert.True(t, masked && rest == members+`}`)
+	}
+}
+
 func reference(mediaType string, data []byte) string {
 	sum := sha256.Sum256(data)
 	return fmt.Sprintf("[MEDIA:%s:%dB:sha256:%x]", mediaType, len(data), sum[:8])

@@ -107,9 +107,9 @@ func (p *pair) isLoneWord(s string, start, end int) bool {
 	return last && long && (first || p.rule == ruleAPIKey || p.rule == ruleAuthorization)
 }
 
-// isDate reports whether v starts like 2025-03-14.
+// isDate reports whether v is like 2025-03-14, with or without a time.
 func isDate(v string) bool {
-	return span(v, 0, digit) == 4 && at(v, 4) == '-' && span(v, 5, digit) == 7 && at(v, 7) == '-'
+	return span(v, 0, digit) == 4 && at(v, 4) == '-' && span(v, 5, digit) == 7 && at(v, 7) == '-' && strings.Trim(v, digits+"TZ:+-") == ""
 }
 
 // isHexConstant reports whether v is a number such as 0x1015 that fits a machine word.

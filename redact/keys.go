@@ -140,7 +140,8 @@ const stages = "prod production staging stage dev development test live sandbox 
 const describers = "id uid uuid guid sid arn ref name file filename path dir url uri endpoint host domain address addr " +
 	"type kind class version hash digest sha sha1 sha256 fingerprint thumbprint checksum prefix suffix hint " +
 	"policy rule pattern regex regexp format algorithm alg encryption encoding encoder hasher cipher method scheme mechanism " +
-	"header field label input prompt message error length len size count limit ttl timeout age expiry time provider owner user public source reason server"
+	"header field label input prompt message error length len size count limit ttl timeout age expiry time provider owner user public source reason server " +
+	"status strength by"
 
 // hintRule returns the rule for a key that ends s and is sensitive only if its value is
 // evidently a credential: "pass", "auth", and the likes of STRIPE_KEY and TOKEN_GITHUB.

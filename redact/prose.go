@@ -11,6 +11,8 @@ func (p *pair) readSentence(s string, i int) bool {
 	}
 	p.link, p.value = loose, v
 	switch verbs := strings.TrimSpace(s[i:v]); {
+	case strings.Contains(verbs, "should"): // mostly a policy
+		p.link = hinted
 	case p.chosen() && (strings.HasSuffix(verbs, ":") || skipQuote(s, v) > v):
 		p.link = spaced
 	case !p.chosen() && strings.TrimSuffix(verbs, ":") != "is":
@@ -50,12 +52,17 @@ func (p *pair) skipAside(s string, i int) int {
 		return i
 	}
 	aside := clip(s, lineEnd(clip(s, i+64), i))
-	for k := i; k < len(aside) && !hasAt(aside, k, ". "); k++ {
+	namesOwner := hasAt(s, i, "for ") || hasAt(s, i, "of ") || hasAt(s, i, "to ") // who may be Mr. Smith
+	for k := i; k < len(aside) && (namesOwner || !hasAt(aside, k, ". ")); k++ {
+		v := k + len(": ")
 		if hasAt(aside, k, " is ") || hasAt(aside, k, " was ") {
-			return skipVerbs(s, k+1)
+			v = skipVerbs(s, k+1)
+		} else if !hasAt(aside, k, ": ") || hasAt(s, i, "in ") || hasAt(s, i, "at ") { // as an error says where
+			continue
 		}
-		if hasAt(aside, k, ": ") && !hasAt(s, i, "in ") && !hasAt(s, i, "at ") { // as an error says where
-			return k + len(": ")
+		// A plain word goes on with the aside, as in "for the account that was made is v".
+		if word, _, more := strings.Cut(clip(s[v:], 16), " "); !more || skipQuote(s, v) > v || isGenerated(word) || strings.Contains(word, `\`) {
+			return v
 		}
 	}
 	for end, n := p.keyStart-1, 0; hasAt(s, i, "to ") && end > 0 && n < 3; n++ {

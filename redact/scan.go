@@ -56,7 +56,7 @@ type scanner struct {
 
 // progress says how far some checks have got in the current text, so that
 // they never cover the same ground twice.
-type progress struct{ key, jwt, url, parameter, escape, command, tag int }
+type progress struct{ key, valueStart, valueEnd, jwt, url, parameter, escape, command, tag int }
 
 var scanners = sync.Pool{New: func() any { return new(scanner) }}
 

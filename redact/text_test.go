@@ -125,6 +125,16 @@ var maskedCases = []string{
 	`the wifi password is "«correct horse battery»", the other password is: «swordfish»`,
 	`«Tr0ub4dor&3» is my password. Use "«hunter2»" as the password for it`,
 	`the token was «<a24>»`,
+	`the password for Mr. Smith is «hunter2», and the password of the Acme Inc. portal: «hunter2»`,
+	`the password for the account that was made today is «hunter2»`,
+	`the password for the account that was Ann's is «hunter2»`,
+	`the password I had before DB_PASSWORD=«swordfish» was «hunter2»`,
+	`password for site: shop is "«hunter2»"`,
+
+	// What looks like the end of a tag, or like a date, is neither.
+	`['password' => «ab>cdefg1», 'n' => 1] "password"=«ab>cdefg1»`,
+	`set password value=«ab>cdefg1»`,
+	`pass: «1990-05-12xY!z»`,
 
 	// Command lines.
 	`mysql -u root -p«123456» shop`,
@@ -243,6 +253,8 @@ var cleanCases = []string{
 	"PASSWORD=<your password>\nPASSWORD=$OTHER deploy\nPASSWORD= deploy now\npassword = first if ok else second\npassword = await ask",
 	"My password is wrong. My password was changed. My password is secure, my password is unavailable. The password is lowercase.",
 	"Send the password to server1. The password is sent to server1. argon2id is the password hash. This is my password.",
+	`The password should be 12-64 characters. A password should be "strong".`,
+	`{"password_status": "needs_2fa", "password_strength": "level_3", "passwordUpdatedBy": "admin42"}`,
 	"The first pass is faster. The token was renewed. Read the password in file1: error42",
 	"",
 	"task-notification risk-adjusted-return-on-capital sk-learn-compatible-estimators-2",

@@ -255,7 +255,7 @@ scan:
 				break scan
 			}
 		case '>':
-			if p.quotedKey && p.assigns { // <input name=password value=v>
+			if p.quotedKey && p.assigns && at(s, spanBack(s, p.keyStart, 1, quote)-1) == '=' { // <input name=password value=v>
 				break scan
 			}
 		case "。"[0], "，"[0]:
