@@ -235,7 +235,7 @@ func (r *reading) call() {
 		s.Tools = tools
 		r.takeAll(factTools)
 	}
-	if request := r.value(text(r.peek(factParameters))); request.IsObject() {
+	if request := r.value(text(r.peek(factParameters))); request.IsObject() && !request.IsFolded() {
 		r.take(factParameters)
 		r.system = r.request(request, true)
 	}

@@ -31,6 +31,19 @@ func TestAHugeListDoesNotPassForOneRecord(t *testing.T) {
 	assert.Zero(t, b.Len())
 }
 
+func TestHugeSettingsAndTagsAreNotDropped(t *testing.T) {
+	many := strings.Repeat(`"k":0,`, 1<<21) + `"k":0`
+	for key, value := range map[string]string{
+		"llm.invocation_parameters": "{" + many + "}",
+		"input.value":               `{"prompt":"Hi","config":{` + many + "}}",
+		"tag.tags":                  "[" + strings.Repeat("0,", 1<<22) + "0]",
+	} {
+		var b mcpd.Batch
+		require.NoError(t, new(vocab.Reader).Span(inference(key, value), &b))
+		assert.Greater(t, b.Size(), len(value)-100, key)
+	}
+}
+
 func TestAllocationsOfAConversation(t *testing.T) {
 	const turns = 50
 	message := `{"role":"user","parts":[{"type":"text","content":"Where is my parcel?"}]}`

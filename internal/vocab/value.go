@@ -125,6 +125,9 @@ func Value(v gjson.Result) any {
 func attrValue(v tape.Value) any { return Value(scalar(v)) }
 
 func objectAttrs(object tape.Value) (attrs mcpd.Attrs) {
+	if object.IsFolded() {
+		return mcpd.Attrs{{Key: "mcpd.unread", Value: raw(object)}}
+	}
 	for key, v := range object.Fields() {
 		attrs = append(attrs, mcpd.Attr{Key: key, Value: attrValue(v)})
 	}
@@ -173,7 +176,9 @@ func first(v tape.Value, paths ...string) tape.Value {
 // list reads an array of strings, or one string with commas.
 func list(value any) (items []string) {
 	s := text(value)
-	if v := parse(s); v.IsArray() {
+	if v := parse(s); v.IsFolded() {
+		return []string{s}
+	} else if v.IsArray() {
 		for item := range v.Items() {
 			items = append(items, asText(item))
 		}
