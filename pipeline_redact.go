@@ -18,6 +18,7 @@ import (
 	"github.com/mcpd-go/mcpd/internal/cache"
 	"github.com/mcpd-go/mcpd/internal/jsoncheck"
 	"github.com/mcpd-go/mcpd/internal/lenient"
+	"github.com/mcpd-go/mcpd/internal/tape"
 )
 
 const (
@@ -249,12 +250,23 @@ func (p *pipeline) cleanPayload(v *Payload) {
 	case v.Text != "":
 		*v = Payload{Text: p.cleanText(v.Text)}
 	case v.JSON != "":
-		*v = Payload{JSON: p.cleanJSON(v.JSON)}
-		if v.JSON[0] == '"' || v.JSON == "null" {
-			// A JSON string becomes Text, and null nothing. The JSON is valid.
-			_ = v.UnmarshalJSON([]byte(v.JSON))
+		*v = jsonPayload(p.cleanJSON(v.JSON))
+	}
+}
+
+// jsonPayload returns valid JSON as a store gives it back: a string as Text, and null
+// as nothing.
+func jsonPayload(j RawJSON) Payload {
+	switch {
+	case j == "null":
+		return Payload{}
+	case j[0] == '"':
+		text := new(tape.Doc).Parse(string(j)).Text()
+		if text != "" {
+			return Payload{Text: text}
 		}
 	}
+	return Payload{JSON: j}
 }
 
 func (p *pipeline) cleanMessage(m *Message) {

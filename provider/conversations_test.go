@@ -1,12 +1,12 @@
 package provider_test
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
+	"iter"
 	"math/rand/v2"
 	"net/http"
 	"os"
@@ -26,7 +26,7 @@ import (
 	"github.com/mcpd-go/mcpd/store/memory"
 )
 
-func readJSON[T any](t *testing.T, path ...string) (v T) {
+func readJSON[T any](t testing.TB, path ...string) (v T) {
 	data, err := os.ReadFile(filepath.Join(path...))
 	require.NoError(t, err)
 	require.NoError(t, json.Unmarshal(data, &v))
@@ -106,47 +106,56 @@ func describeRun(t *testing.T, trace *store.Trace) expectedRun {
 	return run
 }
 
-func TestManyConversationsAtOnce(t *testing.T) {
-	entries := readJSON[[]struct{ Traj []json.RawMessage }](t, corpus.Dir(t, "tau-bench"), "gpt-4o-airline.json")
-	// answers has the places of each conversation's assistant messages.
-	answers := make([][]int, len(entries))
-	var order []int
-	for i, entry := range entries {
-		for at, message := range entry.Traj {
+// tauBench returns the calls of each of tau-bench's conversations.
+func tauBench(t testing.TB) (conversations [][]exchange) {
+	for _, entry := range readJSON[[]struct{ Traj []json.RawMessage }](t, corpus.Dir(t, "tau-bench"), "gpt-4o-airline.json") {
+		var messages []string
+		var calls []exchange
+		for _, message := range entry.Traj {
+			messages = append(messages, string(message))
 			var m struct{ Role string }
 			require.NoError(t, json.Unmarshal(message, &m))
 			if m.Role == mcpd.RoleAssistant {
-				answers[i] = append(answers[i], at)
-				order = append(order, i)
+				calls = append(calls, chat(messages...))
 			}
 		}
+		conversations = append(conversations, calls)
 	}
+	return conversations
+}
+
+// shuffled yields the calls of all conversations, each with the number of its own. Those
+// of one conversation stay in order.
+func shuffled(conversations [][]exchange, seed int) iter.Seq2[int, exchange] {
+	var order []int
+	for i, calls := range conversations {
+		order = append(order, slices.Repeat([]int{i}, len(calls))...)
+	}
+	rand.New(rand.NewPCG(uint64(seed), 0)).Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
+	return func(yield func(int, exchange) bool) {
+		next := make([]int, len(conversations))
+		for _, i := range order {
+			if !yield(i, conversations[i][next[i]]) {
+				return
+			}
+			next[i]++
+		}
+	}
+}
+
+func TestManyConversationsAtOnce(t *testing.T) {
+	conversations := tauBench(t)
 	for seed, withUsers := range []bool{false, true} {
-		rand.New(rand.NewPCG(uint64(seed), 0)).Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 		// Payloads are off, so each call is known by a label: a digest of all that it holds.
 		a := newAgent(t, mcpd.Options{NoPayloads: true}, provider.Options{})
-		want := make([]string, len(entries))
-		next := make([]int, len(entries))
-		for _, i := range order {
-			traj, at := entries[i].Traj, answers[i][next[i]]
-			next[i]++
-			var messages bytes.Buffer
-			for _, m := range traj[:at] {
-				messages.Write(m)
-				messages.WriteByte(',')
-			}
-			id := mcpd.DigestID(messages.String() + string(traj[at]))
-			user := ""
+		want := make([]string, len(conversations))
+		for i, call := range shuffled(conversations, seed) {
 			if withUsers {
-				user = fmt.Sprint("u-", i)
-				id += user
+				call = call.withField(fmt.Sprintf(`"user":"u-%d"`, i))
 			}
+			id := mcpd.DigestID(call.request + call.response)
 			want[i] += id
-			a.send(mcpd.WithLabel(t.Context(), "call", id), exchange{
-				url:      chatURL,
-				request:  fmt.Sprintf(`{"model":"m","user":%q,"messages":[%s]}`, user, bytes.TrimSuffix(messages.Bytes(), []byte(","))),
-				response: fmt.Sprintf(`{"choices":[{"message":%s,"finish_reason":"stop"}]}`, traj[at]),
-			})
+			a.send(mcpd.WithLabel(t.Context(), "call", id), call)
 		}
 
 		traces := a.traces()

@@ -353,8 +353,8 @@ func TestUserAndLabelsFromTheRequest(t *testing.T) {
 }
 
 // quietAgent stores nothing.
-func quietAgent(tb testing.TB, o provider.Options) *agent {
-	rec, err := mcpd.New(mcpd.Options{NoPayloads: true})
+func quietAgent(tb testing.TB, recording mcpd.Options, o provider.Options, sinks ...mcpd.Sink) *agent {
+	rec, err := mcpd.New(recording, sinks...)
 	require.NoError(tb, err)
 	tb.Cleanup(func() { require.NoError(tb, rec.Close()) })
 	o.Base = roundTripFunc(func(req *http.Request) (*http.Response, error) {
@@ -363,11 +363,42 @@ func quietAgent(tb testing.TB, o provider.Options) *agent {
 	return &agent{t: tb, rec: rec, transport: provider.Transport(rec, &o)}
 }
 
+func TestTheOldestAnswersAreForgotten(t *testing.T) {
+	large := exchange{
+		url: responsesURL, request: `{"model":"m","input":"Save it."}`,
+		response: `{"status":"completed","output":[{"type":"function_call","name":"save","arguments":"` + strings.Repeat("1", 1e6) + `"}]}`,
+	}
+	small := chat(user("Hello"), says("Hi."))
+	for name, c := range map[string]struct {
+		other     exchange
+		times     int
+		wantTools int // of a loop that spans the others, and one after them
+	}{
+		"many answers":             {small, 32_000, 2},
+		"too many":                 {small, 33_000, 1},
+		"large arguments":          {large, 20, 2},
+		"too many large arguments": {large, 30, 1},
+	} {
+		var sent tap.Sink
+		a := quietAgent(t, mcpd.Options{NoPayloads: true}, provider.Options{}, &sent)
+		a.send(t.Context(), asking)
+		for range c.times {
+			a.send(t.Context(), c.other)
+		}
+		a.send(t.Context(), closing)
+		a.send(t.Context(), asking)
+		a.send(t.Context(), closing)
+		require.NoError(t, a.rec.Flush(t.Context()))
+		tools := slices.DeleteFunc(sent.Records().Spans, func(s mcpd.SpanRecord) bool { return s.Kind != mcpd.KindToolCall })
+		assert.Len(t, tools, c.wantTools, name)
+	}
+}
+
 func TestTheHeapLevelsOff(t *testing.T) {
 	if os.Getenv("MCPD_SOAK") == "" {
 		t.Skip("set MCPD_SOAK=1 to hold a million conversations")
 	}
-	a := quietAgent(t, provider.Options{})
+	a := quietAgent(t, mcpd.Options{NoPayloads: true}, provider.Options{})
 	var heap []int64
 	for i := range 1_000_000 {
 		q, id := user(fmt.Sprint("Where is order ", i)), fmt.Sprintf("call_%024d", i)
@@ -379,38 +410,4 @@ func TestTheHeapLevelsOff(t *testing.T) {
 	}
 	t.Log("MiB:", heap)
 	assert.Less(t, slices.Max(heap), int64(64))
-}
-
-// BenchmarkLinking times the calls of a tool loop, with and without linking. The
-// loop has five calls and results of 1 KB, and follows some earlier conversation.
-func BenchmarkLinking(b *testing.B) {
-	loopAfter := func(earlier string, n int) (exchanges []exchange) {
-		messages := []string{earlier, user(fmt.Sprint("Order ", n))}
-		for step := range 4 {
-			id := fmt.Sprintf("call_%020d%d", n, step)
-			messages = append(messages, asks(id, "lookup_order"))
-			exchanges = append(exchanges, chat(messages...))
-			messages = append(messages, strings.Replace(result(id), "shipped", strings.Repeat(`{\"status\":\"shipped\"},`, 40), 1))
-		}
-		return append(exchanges, chat(append(messages, says("It has shipped."))...))
-	}
-	prompt := func(size int) string {
-		return fmt.Sprintf(`{"role":"system","content":%q}`, strings.Repeat("Be brief and kind. ", size/19))
-	}
-	_, history, _ := strings.Cut(strings.TrimSuffix(dialects[0].conversation(50e3), "]}"), "[")
-	for _, c := range [][2]string{{"prompt=2KB", prompt(2e3)}, {"prompt=50KB", prompt(50e3)}, {"history=50KB", history}} {
-		for _, off := range []bool{true, false} {
-			b.Run(fmt.Sprintf("%s/linked=%t", c[0], !off), func(b *testing.B) {
-				var loops [][]exchange
-				for n := range 200 {
-					loops = append(loops, loopAfter(c[1], n))
-				}
-				a := quietAgent(b, provider.Options{NoInference: off})
-				b.ReportAllocs()
-				for i := 0; b.Loop(); i++ {
-					a.send(b.Context(), loops[i/5%len(loops)][i%5])
-				}
-			})
-		}
-	}
 }

@@ -2,15 +2,20 @@ package link
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/mcpd-go/mcpd/internal/inferred"
 )
+
+// The bytes that a run takes with its conversation, and those of a tool call.
+const runSize, toolCallSize = 512, 192
 
 // SetAnswer says how the call went. It must come before the span's End.
 func (c *Call) SetAnswer(a Answer) { c.answer = a }
 
 // MayOffer reports whether the call is followed and has offered no answer yet.
-func (c *Call) MayOffer() bool { return c.placement.Ended != nil && c.offered == nil }
+func (c *Call) MayOffer() bool { return c.placement.Ended != nil && c.offered == 0 }
 
 // Offer lets later calls follow an answer that is whole while its stream is still
 // open. Programs act on the finish reason, and may send the next request long before
@@ -19,37 +24,39 @@ func (c *Call) MayOffer() bool { return c.placement.Ended != nil && c.offered ==
 // It needs [Call.MayOffer], and must not run at once with the span's End.
 func (c *Call) Offer(ctx context.Context, whole Answer) {
 	c.answer = whole
-	e := inferred.Recorder.EndingNow(ctx)
-	c.offered, c.offeredKeys = c.newAnswer(&e)
+	end := inferred.Recorder.EndingNow(ctx)
+	e, asked := c.digestAnswer(&end)
 
 	c.linker.mu.Lock()
 	defer c.linker.mu.Unlock()
-	c.file(&e, c.offered, c.offeredKeys)
+	c.offered = c.remember(&end, &e, asked)
 }
 
 // ended remembers the call's answer, and returns the step that adopts the call.
-func (c *Call) ended(e inferred.Ending) (adopter [8]byte) {
-	a, keys := c.newAnswer(&e)
+func (c *Call) ended(end inferred.Ending) (adopter [8]byte) {
+	e, asked := c.digestAnswer(&end)
 
 	l := c.linker
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	followed := c.offered != nil && c.offered.followed
+	followed := false
+	if offered := l.memory.at(c.offered); offered.exists() {
+		followed = offered.followed
+		offered.withdrawn = !followed
+	}
 	if !followed {
-		l.forget(c.offered, c.offeredKeys)
-		c.file(&e, a, keys)
+		c.remember(&end, &e, asked)
 	}
 	if c.run != nil {
 		// A later call speaks for the run if it follows this one or is still in progress.
 		overtaken := c.run.step.id != c.step && (followed || c.run.state == busy)
 		if !overtaken {
-			l.pause(c.run, progress{c.setting, e.End, c.answer.Err}, a.mayContinue())
+			l.pause(c.run, progress{c.setting, end.End, c.answer.Err}, mayContinue(&e, asked))
 		}
 	}
 
 	// The caller may keep the call's context for long.
 	c.request = Request{}
-	c.history = history{}
 	c.answer = Answer{}
 	if c.beganRun {
 		return c.step
@@ -57,35 +64,96 @@ func (c *Call) ended(e inferred.Ending) (adopter [8]byte) {
 	return adopter
 }
 
-// file remembers an answer of the call, and begins a run if one could follow from it.
-func (c *Call) file(e *inferred.Ending, a *answer, keys []digest) {
+// digestAnswer returns what to remember of the call's answer, and the tools that it
+// asks for.
+func (c *Call) digestAnswer(end *inferred.Ending) (e entry, asked []toolCall) {
+	r := &c.request
+	place := &c.history.end
+	e = entry{
+		system: c.history.system, questions: place.questions, traceID: end.TraceID,
+		paused: c.answer.Paused,
+		failed: c.answer.Err != nil && !errors.Is(c.answer.Err, context.Canceled),
+	}
+	if e.failed {
+		e.addKey(spanKey(end.Span))
+		return e, nil
+	}
+	asked = c.askedTools(end)
+	switch {
+	case c.history.endsInAnswer():
+		e.gist = gistOf(slices.Concat(r.Messages[place.from:place.to], c.answer.Messages))
+	case len(asked) > 0:
+		e.gist = callGist(asked[0].name, asked[0].id, asked[0].digest)
+	default:
+		e.gist = gistOf(c.answer.Messages)
+	}
+
+	e.addKey(historyKey(place, &e.gist))
+	if e.gist.isCall && e.gist.distinctive {
+		e.addKey(byCallID.then(e.gist.id))
+	} else {
+		e.addKey(gistKey(&e.gist))
+	}
+	if r.ServerState && c.answer.ID != "" {
+		e.addKey(byResponseID.then(digestOf(c.answer.ID)))
+	}
+	if r.Conversation != "" {
+		e.addKey(byConversationID.then(digestOf(r.Conversation)))
+	}
+	return e, asked
+}
+
+// remember keeps an answer of the call, and begins a run if one could follow from it.
+func (c *Call) remember(end *inferred.Ending, e *entry, asked []toolCall) answerNumber {
 	// Under an OpenTelemetry span a call needs a parent that does arrive. So there
 	// the run is recorded at once, and a failure, which is seldom repeated, gets none.
-	hostedFailure := a.failed && c.setting.above.TraceID == e.TraceID
-	if c.run == nil && a.mayContinue() && !c.setting.traced && !hostedFailure {
-		c.run = c.linker.newRun(e, c.setting)
+	hostedFailure := e.failed && c.setting.above.TraceID == end.TraceID
+	if c.run == nil && mayContinue(e, asked) && !c.setting.traced && !hostedFailure {
+		c.run = c.linker.newRun(end, c.setting)
 		c.step = c.run.step.id
 		c.beganRun = true
 	}
-	if c.beganRun && len(a.calls) > 0 {
-		a.calls[0].asker.parent = c.step // they share their asker
+	if c.beganRun && len(asked) > 0 {
+		asked[0].asker.parent = c.step // they share their asker
 	}
-	a.run = c.run
+	c.conversation.begunBy(end.TraceID)
+
+	t := ties{conversation: c.conversation, run: c.run, calls: append(asked, c.unanswered...)}
+	e.bytes = runSize + len(c.setting.user) + len(c.setting.session)
+	for _, call := range t.calls {
+		e.bytes += toolCallSize + len(call.name) + len(call.id) + len(call.arguments)
+	}
+	a := c.linker.memory.add(e, t)
+
 	// After a failure the run still stands at its last answer, and a program may send
 	// that one's results again: to another model, or with a shorter history.
 	if c.run != nil && c.answer.Err == nil {
-		c.run.latest = a
+		overtaken := c.linker.memory.at(c.run.latest)
+		c.run.latest = a.number
+		overtaken.release()
 	}
-	a.calls = append(a.calls, c.unanswered...)
-	c.conversation.begunBy(e.TraceID)
-	c.linker.remember(a, keys)
+	a.release()
+	return a.number
 }
 
-// mayContinue reports whether a leaves its run unfinished. Late calls, which come after
-// its own, do not count.
-func (a *answer) mayContinue() bool {
-	return a.failed || a.paused || len(a.calls) > 0 && !a.calls[0].late
+// release lets go of a's run and tool calls, unless a call could still go on from a.
+// A new turn of the conversation needs neither.
+func (a answer) release() {
+	if !a.exists() || a.failed {
+		return
+	}
+	if a.isLatest() && (a.paused || len(a.calls) > 0) {
+		return
+	}
+	if slices.ContainsFunc(a.calls, func(call toolCall) bool { return !call.answered }) {
+		return
+	}
+	a.run = nil
+	a.calls = nil
 }
+
+// mayContinue reports whether an answer leaves its run unfinished.
+func mayContinue(e *entry, asked []toolCall) bool { return e.failed || e.paused || len(asked) > 0 }
 
 // isLatest reports whether a is the last answer of an inferred run.
-func (a *answer) isLatest() bool { return a.run != nil && a.run.latest == a }
+func (a answer) isLatest() bool { return a.run != nil && a.run.latest == a.number }

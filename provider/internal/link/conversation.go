@@ -65,19 +65,20 @@ func (v *conversation) begunBy(id mcpd.TraceID) { v.firstTrace = cmp.Or(v.firstT
 
 // joinConversation makes the call part of the conversation of the answer that it
 // follows, or of a new one, and gives it that session.
-func (c *Call) joinConversation(previous *answer) {
-	v := new(conversation)
-	if previous != nil {
-		v = previous.conversation
+func (c *Call) joinConversation(previous answer) {
+	if previous.exists() {
+		c.conversation = previous.conversation
+	} else {
+		c.conversation = new(conversation)
 	}
-	c.conversation = v
+	v := c.conversation
 	v.add(&c.caller)
 	if c.setting.inRun() {
 		return // the program says what its sessions are
 	}
 
 	id := strings.Clone(cmp.Or(c.setting.correlation.Session(), c.request.Conversation))
-	isNewTurn := previous != nil && c.run == nil && previous.traceID != c.setting.above.TraceID
+	isNewTurn := previous.exists() && c.run == nil && previous.traceID != c.setting.above.TraceID
 	if isNewTurn && v.sessionID == "" {
 		id = cmp.Or(id, v.firstTrace.String())
 		note := mcpd.NewNote(inferred.AspectSession, "A later call carried on this conversation.")

@@ -13,7 +13,7 @@
 //     conversation (conversation.go).
 //
 // An answer is remembered when its call ends, or earlier if its stream is left open
-// (answer.go).
+// (answer.go). The oldest are forgotten (memory.go).
 //
 // The first call of a run is recorded before anything shows that there is a run.
 // If it could be continued, it names the run's first step as its external parent.
@@ -33,7 +33,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/mcpd-go/mcpd"
-	"github.com/mcpd-go/mcpd/internal/cache"
 	"github.com/mcpd-go/mcpd/internal/inferred"
 )
 
@@ -43,7 +42,7 @@ type Linker struct {
 	loneTools inferred.ToolLog
 
 	mu      sync.Mutex
-	answers cache.Cache[digest, alike]
+	memory  memory
 	idle    list.List // of the *run that wait for a call, longest first
 	changed []*run    // those that are due for an open version
 	pending pending
@@ -56,9 +55,7 @@ func For(ctx context.Context, rec *mcpd.Recorder) *Linker {
 }
 
 func newLinker(rec any) inferred.Linker {
-	l := &Linker{rec: rec.(*mcpd.Recorder)}
-	l.answers.Limit = generationSize
-	return l
+	return &Linker{rec: rec.(*mcpd.Recorder), memory: memory{newest: map[digest]answerNumber{}}}
 }
 
 // LoneTools implements [inferred.Linker].
@@ -101,11 +98,10 @@ type Call struct {
 	run          *run        // the inferred run that it is part of, if any
 	step         mcpd.SpanID // of that run
 	beganRun     bool
-	unanswered   []*toolCall // what earlier answers still wait for
+	unanswered   []toolCall // what earlier answers still wait for
 
-	answer      Answer
-	offered     *answer // see Offer
-	offeredKeys []digest
+	answer  Answer
+	offered answerNumber // see Offer
 }
 
 // A setting is what a call's context and its traffic say about it.
@@ -151,7 +147,9 @@ func (s *setting) inRun() bool { return s.tools != nil }
 // Begin links a call to the one that it follows, and records what that shows.
 // Start the call's span directly with [Call.Context].
 func (l *Linker) Begin(ctx context.Context, r Request) *Call {
-	c := &Call{linker: l, request: r, history: readHistory(r.Messages), setting: l.settingOf(ctx)}
+	c := &Call{linker: l, request: r, setting: l.settingOf(ctx)}
+	var lastTurns [maxTurns]turn
+	turns := c.history.read(r.Messages, &lastTurns)
 	c.setting.user = r.User
 	c.caller = callerOf(c.setting.correlation, &r)
 	c.placement = inferred.Placement{Context: ctx, UserID: r.User, Ended: c.ended}
@@ -162,7 +160,7 @@ func (l *Linker) Begin(ctx context.Context, r Request) *Call {
 		c.placement.Ended = nil
 		return c
 	}
-	c.follow(time.Now())
+	c.follow(turns, time.Now())
 	return c
 }
 
@@ -176,10 +174,10 @@ func Unlinked(ctx context.Context, user string) context.Context {
 func (c *Call) Context() context.Context { return &c.placement }
 
 // follow places the call after the answer that it follows, if there is one.
-func (c *Call) follow(now time.Time) {
-	previous, turn := c.find()
-	if previous == nil {
-		c.joinConversation(nil)
+func (c *Call) follow(turns []turn, now time.Time) {
+	previous, turn := c.find(turns)
+	if !previous.exists() {
+		c.joinConversation(previous)
 		return
 	}
 	results := previous.takeResults(c.request.Messages, turn)
@@ -203,6 +201,7 @@ func (c *Call) follow(now time.Time) {
 		c.placement.Step = c.step
 	}
 	c.recordTools(results.tools, now)
+	previous.release()
 }
 
 // traceID returns the call's trace, or zero if it is about to start one.

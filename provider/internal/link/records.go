@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/mcpd-go/mcpd"
 	"github.com/mcpd-go/mcpd/internal/inferred"
@@ -119,7 +116,7 @@ func (t *toolSpan) fill(s *mcpd.SpanRecord, rec *mcpd.Recorder) {
 		TraceID: t.asker.TraceID, SpanID: t.id, ParentSpanID: t.parent,
 		Kind: mcpd.KindToolCall, Name: t.name, Status: mcpd.StatusOK, Scope: scopeName,
 		Start: t.asker.end, End: t.sent, Correlation: t.sender.correlation, Labels: t.sender.labels,
-		ToolCallID: t.callID(), Input: payloadOf(t.arguments), Output: payloadOf(t.result.Response),
+		ToolCallID: t.callID(), Input: mcpd.Payload{JSON: t.arguments}, Output: mcpd.Payload{JSON: t.result.Response},
 		Attributes: inferredAttrs(),
 	}
 	// A result that comes in another trace, perhaps after a person's approval, must
@@ -145,12 +142,4 @@ func (t *toolSpan) fill(s *mcpd.SpanRecord, rec *mcpd.Recorder) {
 		s.Status = mcpd.StatusError
 		s.Error = &mcpd.SpanError{Type: "tool_error", Message: "the result is marked as an error"}
 	}
-}
-
-// payloadOf returns a JSON string as text, and any other value as it is.
-func payloadOf(value mcpd.RawJSON) mcpd.Payload {
-	if strings.HasPrefix(string(value), `"`) {
-		return mcpd.Payload{Text: gjson.Parse(string(value)).Str}
-	}
-	return mcpd.Payload{JSON: value}
 }

@@ -22,7 +22,7 @@ type run struct {
 
 	state                   state
 	agent, generation, step span
-	latest                  *answer
+	latest                  answerNumber
 	progress                progress
 
 	waiting *list.Element // in Linker.idle

@@ -40,7 +40,7 @@ const (
 )
 
 // askedTools returns the tool calls in the call's answer.
-func (c *Call) askedTools(e *inferred.Ending) (calls []*toolCall) {
+func (c *Call) askedTools(e *inferred.Ending) []toolCall {
 	parts := partsOf(c.answer.Messages, mcpd.PartToolCall)
 	if len(parts) == 0 {
 		return nil
@@ -50,8 +50,9 @@ func (c *Call) askedTools(e *inferred.Ending) (calls []*toolCall) {
 		start: e.Start, end: e.End, recorded: c.setting.tools,
 	}
 	room := maxArguments
+	calls := make([]toolCall, 0, len(parts))
 	for _, p := range parts {
-		call := &toolCall{
+		call := toolCall{
 			name: strings.Clone(p.Name), id: strings.Clone(p.ID), digest: argumentsDigest(p.Arguments),
 			asker: by,
 		}
@@ -76,12 +77,11 @@ func partsOf(messages []mcpd.Message, kind mcpd.PartType) (parts []*mcpd.Part) {
 }
 
 // unanswered returns the tool calls whose results may still come after another answer.
-func (a *answer) unanswered() (calls []*toolCall) {
+func (a answer) unanswered() (calls []toolCall) {
 	for _, call := range a.calls {
 		if !call.answered && call.id != "" && len(calls) < maxLateCalls {
-			late := *call
-			late.late = true
-			calls = append(calls, &late)
+			call.late = true
+			calls = append(calls, call)
 		}
 	}
 	return calls
@@ -112,7 +112,7 @@ type results struct {
 // The client may have given the calls new ids. So each call is first paired with
 // its copy in the request, and then with the result that has either's id. Where
 // there are no ids, only the names and the order are left.
-func (a *answer) takeResults(messages []mcpd.Message, t *turn) (found results) {
+func (a answer) takeResults(messages []mcpd.Message, t *turn) (found results) {
 	if len(a.calls) == 0 {
 		return found
 	}
@@ -145,7 +145,8 @@ func (a *answer) takeResults(messages []mcpd.Message, t *turn) (found results) {
 		},
 	)
 
-	for i, call := range calls {
+	for i := range calls {
+		call := &calls[i]
 		if resultOf[i] < 0 {
 			continue
 		}

@@ -1,0 +1,60 @@
+package provider_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/provider"
+)
+
+// toolLoops returns the calls of 200 loops, each of five calls and results of 1 KB,
+// which follow the same earlier messages.
+func toolLoops(earlier string) (calls []exchange) {
+	for n := range 200 {
+		messages := []string{earlier, user(fmt.Sprint("Order ", n))}
+		for step := range 4 {
+			id := fmt.Sprintf("call_%020d%d", n, step)
+			messages = append(messages, asks(id, "lookup_order"))
+			calls = append(calls, chat(messages...))
+			messages = append(messages, strings.Replace(result(id), "shipped", strings.Repeat(`{\"status\":\"shipped\"},`, 40), 1))
+		}
+		calls = append(calls, chat(append(messages, says("It has shipped."))...))
+	}
+	return calls
+}
+
+func BenchmarkLinking(b *testing.B) {
+	prompt := func(size int) string {
+		return fmt.Sprintf(`{"role":"system","content":%q}`, strings.Repeat("Be brief and kind. ", size/19))
+	}
+	_, history, _ := strings.Cut(strings.TrimSuffix(dialects[0].conversation(50e3), "]}"), "[")
+	for _, c := range []struct {
+		name  string
+		calls func(*testing.B) []exchange
+	}{
+		{"prompt=2KB", func(*testing.B) []exchange { return toolLoops(prompt(2e3)) }},
+		{"prompt=50KB", func(*testing.B) []exchange { return toolLoops(prompt(50e3)) }},
+		{"history=50KB", func(*testing.B) []exchange { return toolLoops(history) }},
+		{"tau-bench", func(b *testing.B) (calls []exchange) {
+			for _, call := range shuffled(tauBench(b), 1) {
+				calls = append(calls, call)
+			}
+			return calls
+		}},
+	} {
+		for _, payloads := range []bool{false, true} {
+			for _, off := range []bool{true, false} {
+				b.Run(fmt.Sprintf("%s/payloads=%t/linked=%t", c.name, payloads, !off), func(b *testing.B) {
+					calls := c.calls(b)
+					a := quietAgent(b, mcpd.Options{NoPayloads: !payloads}, provider.Options{NoInference: off})
+					b.ReportAllocs()
+					for i := 0; b.Loop(); i++ {
+						a.send(b.Context(), calls[i%len(calls)])
+					}
+				})
+			}
+		}
+	}
+}
