@@ -30,8 +30,8 @@ package mcpd
 //
 // A queue does more to hold its records as it fills:
 //
-//	over 1/8  Backlogged: large payloads are packed, so that text which is sent
-//	          again is held once (delivery_pack.go).
+//	over 1/8  Backlogged: unless the sink keeps up, large payloads are packed, so
+//	          that text which is sent again is held once (delivery_pack.go).
 //	over 3/4  Crowded: End and Ingest wait for room. The last quarter is left to
 //	          chunks, log lines and open spans, which cannot wait.
 //	full      Records are shed, the least valuable first (delivery_shed.go).
@@ -354,17 +354,17 @@ type cleanBatch struct {
 // prepare does the work for a push that needs no lock.
 func (d *delivery) prepare(b Batch) cleanBatch {
 	clean := cleanBatch{batch: b, bytes: b.Size(), finished: b.finished()}
-	if d.anyBacklogged() {
+	if d.anyNeedsPacking() {
 		clean.packed = pack(b, d.opts.QueueSize)
 	}
 	return clean
 }
 
-func (d *delivery) anyBacklogged() bool {
+func (d *delivery) anyNeedsPacking() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, q := range d.queues {
-		if q.backlogged() {
+		if q.needsPacking() {
 			return true
 		}
 	}

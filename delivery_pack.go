@@ -2,19 +2,16 @@ package mcpd
 
 // An agent sends its whole history with every call, so the payloads in a queue
 // mostly repeat each other. A backlogged queue therefore holds the large ones
-// encoded, in a pool that keeps what they share once, and its writer decodes them
-// again. A sink that keeps up never pays for this.
+// in chunks (delivery_chunks.go), in a pool that keeps each chunk once, and its writer
+// puts them together again. A sink that keeps up never pays for this.
 
 import (
-	"cmp"
-	"encoding/gob"
 	"slices"
-	"strings"
 
 	"github.com/mcpd-go/mcpd/internal/dedup"
 )
 
-// A packedBatch is a batch whose large payloads have been encoded and cut up.
+// A packedBatch is a batch whose large payloads have been cut up.
 type packedBatch struct {
 	rest   Batch
 	spans  []packedSpan
@@ -24,53 +21,9 @@ type packedBatch struct {
 // A packedSpan is a span whose payloads are held apart from it.
 type packedSpan struct {
 	span         SpanRecord
-	payloads     dedup.Text // see encodePayloads
-	payloadBytes int        // when they are decoded
-}
-
-// A payloadHeader starts the encoded form of a span's payloads. The messages follow
-// one by one, which is several times faster than encoding them as one value.
-type payloadHeader struct {
-	Input, Output                 Payload // without their messages
-	InputMessages, OutputMessages int
-	Tools                         []Tool
-}
-
-func encodePayloads(s *SpanRecord, sizeHint int) (string, error) {
-	header := payloadHeader{s.Input, s.Output, len(s.Input.Messages), len(s.Output.Messages), s.Tools}
-	header.Input.Messages = nil
-	header.Output.Messages = nil
-	var encoded strings.Builder
-	encoded.Grow(sizeHint)
-	enc := gob.NewEncoder(&encoded)
-	err := enc.Encode(&header)
-	for _, messages := range [...][]Message{s.Input.Messages, s.Output.Messages} {
-		for i := range messages {
-			err = cmp.Or(err, enc.Encode(&messages[i]))
-		}
-	}
-	return encoded.String(), err
-}
-
-func decodePayloads(encoded string, s *SpanRecord) error {
-	dec := gob.NewDecoder(strings.NewReader(encoded))
-	var header payloadHeader
-	err := dec.Decode(&header)
-	decodeMessages := func(n int) (messages []Message) {
-		if n > 0 {
-			messages = make([]Message, n)
-		}
-		for i := range messages {
-			err = cmp.Or(err, dec.Decode(&messages[i]))
-		}
-		return messages
-	}
-	s.Input = header.Input
-	s.Input.Messages = decodeMessages(header.InputMessages)
-	s.Output = header.Output
-	s.Output.Messages = decodeMessages(header.OutputMessages)
-	s.Tools = header.Tools
-	return err
+	payloads     dedup.Text // see cutPayloads
+	outlineBytes int
+	payloadBytes int // when they are whole
 }
 
 // pack packs the spans of b that are large for a queue of the given capacity.
@@ -83,14 +36,11 @@ func pack(b Batch, capacity int) packedBatch {
 		if size < large {
 			return false
 		}
-		encoded, err := encodePayloads(s, size)
-		if err != nil {
-			return false
-		}
-		p := packedSpan{span: *s, payloadBytes: size}
+		chunks, outlineBytes := cutPayloads(s)
+		p := packedSpan{span: *s, outlineBytes: outlineBytes, payloadBytes: size}
 		p.span.dropPayloads()
 		packed.spans = append(packed.spans, p)
-		packed.chunks = append(packed.chunks, dedup.Split(encoded))
+		packed.chunks = append(packed.chunks, chunks)
 		return true
 	})
 	return packed
@@ -108,10 +58,7 @@ func (b *packedBatch) addTo(pool *dedup.Pool) (Batch, []packedSpan) {
 // unpack returns the span with its payloads.
 func (p *packedSpan) unpack() SpanRecord {
 	span := p.span
-	if err := decodePayloads(p.payloads.String(), &span); err != nil {
-		span.dropPayloads()
-		span.PayloadLost = true
-	}
+	joinPayloads(&span, p.payloads, p.outlineBytes)
 	return span
 }
 

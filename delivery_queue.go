@@ -17,6 +17,9 @@ const (
 	maxWriteRecords = 4096
 	maxWriteBytes   = 16 << 20
 
+	// A sink keeps up with a backlog if no batch stays in the queue for this long.
+	keepUpTime = 50 * time.Millisecond
+
 	// maxLossyTraces bounds the traces that wait for a note of their loss. Losses in
 	// further traces are counted and reported all the same.
 	maxLossyTraces = 1 << 15
@@ -40,6 +43,9 @@ type sinkQueue struct {
 	// overdraft is room beyond the capacity, for what the intake took in while the
 	// sink was stalled. It lasts from the end of the stall until there is room again.
 	overdraft int
+
+	// keptUpAt is when the sink last kept up with a backlog.
+	keptUpAt time.Time
 
 	stalled bool // see delivery.go for both flags
 	lagging bool
@@ -124,6 +130,9 @@ func (q *sinkQueue) size() int { return q.bytes + q.payloads.Size() }
 
 func (q *sinkQueue) backlogged() bool { return q.size() > q.capacity/8 }
 
+// needsPacking spares a sink that is working off a burst, which packing would slow down.
+func (q *sinkQueue) needsPacking() bool { return q.backlogged() && time.Since(q.keptUpAt) > keepUpTime }
+
 // crowded counts the intake too, since all of that is on its way here.
 func (q *sinkQueue) crowded() bool {
 	return q.size()+q.delivery.intakeBytes >= q.capacity-q.capacity/4
@@ -152,7 +161,7 @@ func (q *sinkQueue) push(clean *cleanBatch, result *ingestResult) error {
 		queuedAt: time.Now(),
 		result:   result,
 	}
-	if len(clean.packed.spans) > 0 && q.backlogged() {
+	if len(clean.packed.spans) > 0 && q.needsPacking() {
 		b.batch, b.packed = clean.packed.addTo(&q.payloads)
 		b.recount()
 	}
@@ -196,6 +205,9 @@ func (q *sinkQueue) countWrite() {
 // remove takes off the first n batches, which have been written with the given
 // outcome. It returns the errors to report.
 func (q *sinkQueue) remove(n int, outcome *writeOutcome) []error {
+	if q.backlogged() && time.Since(q.batches[0].queuedAt) < keepUpTime {
+		q.keptUpAt = time.Now()
+	}
 	lossErr := q.lose(outcome.loss)
 	q.kept -= int64(outcome.loss.Records)
 	erasedToReport := 0 // an Ingest that waits tells its own caller instead

@@ -222,6 +222,11 @@ func TestBacklogChangesNoRecord(t *testing.T) {
 			s.SpanID[7] = n
 			s.Input.Messages[0].Parts[0].Content = prose(int(n), 20_000)
 			s.Input.Messages[0].Parts[0].IsError = true
+			s.Input.Messages[0].Parts[0].Size = int64(n) << 40
+			s.Tools[0].Description = prose(int(n), 120+int(n)) // some are in the outline
+			if n%2 == 1 {
+				s.Output = mcpd.Payload{Text: prose(int(n), 8185+int(n))} // some are one chunk
+			}
 			r.Submit(mcpd.Batch{Spans: b.Spans})
 			time.Sleep(50 * time.Millisecond)
 		}

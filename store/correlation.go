@@ -18,28 +18,31 @@ func (n *Node) flagged(attribute string) bool { return n.Span.Attributes.Get(att
 func inheritCorrelations(nodes []*Node) {
 	anyInferred := false
 	for _, n := range nodes {
-		n.correlation = &n.Span.Correlation
-		inferredUser, inferredSession := n.flagged(inferred.AttrUser), n.flagged(inferred.AttrSession)
-		if !inferredUser && !inferredSession && (n.Parent == nil || *n.correlation == *n.Parent.correlation) {
-			continue // as nearly always, there is nothing to change
-		}
 		given := n.Span.Correlation
-		if inferredUser {
+		if n.flagged(inferred.AttrUser) {
 			given.UserID = ""
+			anyInferred = true
 		}
-		if inferredSession {
+		if n.flagged(inferred.AttrSession) {
 			given.SessionID = ""
+			anyInferred = true
+		}
+		if n.Parent != nil && addsNothing(&given, n.Parent.correlation) {
+			n.correlation = n.Parent.correlation // so that later passes need only compare pointers
+			continue
 		}
 		if n.Parent != nil {
 			given = given.Or(*n.Parent.correlation)
 		}
-		n.correlation = &given
-		anyInferred = anyInferred || inferredUser || inferredSession
+		n.correlation = new(given)
 	}
 	if anyInferred {
 		addInferred(nodes)
 	}
 }
+
+// addsNothing reports whether each id of c is empty, or is the one that outer has.
+func addsNothing(c, outer *mcpd.Correlation) bool { return *c == *outer || c.Or(*outer) == *outer }
 
 // addInferred fills the gaps that the given ids have left. Where a span has inferred
 // an id, one that the trace as a whole was given still comes first.
@@ -87,8 +90,11 @@ func givenToAll(ranked []*Node, id func(mcpd.Correlation) string) (found mcpd.Co
 
 // chooseCorrelation takes each id from the first span that has it, and names no other user.
 func (s *Summary) chooseCorrelation(ranked []*Node, notes []mcpd.Note) {
-	for _, n := range ranked {
-		if *n.correlation != s.Correlation && !differ(n.correlation.UserID, s.Correlation.UserID) {
+	for i, n := range ranked {
+		if i > 0 && n.correlation == ranked[i-1].correlation {
+			continue
+		}
+		if !differ(n.correlation.UserID, s.Correlation.UserID) {
 			s.Correlation = s.Correlation.Or(*n.correlation)
 		}
 	}
@@ -121,8 +127,10 @@ func (s *Summary) listCorrelations(nodes []*Node, signals *mcpd.Batch) {
 	c := &s.Correlation
 	impersonal := mcpd.Correlation{Project: c.Project, Environment: c.Environment, ServiceName: c.ServiceName, ServiceVersion: c.ServiceVersion}
 	severalUsers := slices.ContainsFunc(nodes, func(n *Node) bool { return differ(n.correlation.UserID, c.UserID) })
+	var usual *mcpd.Correlation // one that equals the trace's
 	for _, n := range nodes {
-		if *n.correlation == s.Correlation {
+		if n.correlation == usual || *n.correlation == s.Correlation {
+			usual = n.correlation
 			continue
 		}
 		own := n.correlation.Or(s.Correlation)

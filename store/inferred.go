@@ -29,6 +29,9 @@ func resolveInferred(spans []*mcpd.SpanRecord) []*mcpd.SpanRecord {
 		return spans
 	}
 	doubles := recordedTwice(tools, spans)
+	if len(doubles) == 0 {
+		return spans
+	}
 	spans = slices.DeleteFunc(spans, func(s *mcpd.SpanRecord) bool { return doubles[s] })
 
 	// The result may be resolved again, and must then stay as it is.
@@ -77,6 +80,9 @@ func recordedTwice(tools, spans []*mcpd.SpanRecord) map[*mcpd.SpanRecord]bool {
 		if !isInferred(s) && inferred.MayBeTool(string(s.Kind), string(s.Kind.Family()), s.ToolCallID) {
 			recorded = append(recorded, s)
 		}
+	}
+	if len(recorded) == 0 {
+		return nil
 	}
 	byStart := func(a, b *mcpd.SpanRecord) int { return a.Start.Compare(b.Start) }
 	slices.SortStableFunc(tools, byStart)

@@ -1,7 +1,7 @@
 // Package dedup holds texts that have much in common, such as the requests of one
 // conversation, in the space of what is new in each.
 //
-// [Split] cuts a text where its content says so, and not at fixed offsets. A
+// [AppendChunks] cuts a text where its content says so, and not at fixed offsets. A
 // passage that two texts share thus gives the same chunks in both, wherever it
 // stands. A [Pool] holds each chunk once.
 package dedup
@@ -30,10 +30,12 @@ var gear = func() (table [256]uint64) {
 	return table
 }()
 
-// Split cuts text into chunks of 1 to 8 KiB, the last of which may be shorter. It
-// cuts the same text the same way in every process.
-func Split(text string) []string {
-	chunks := make([]string, 0, len(text)/minChunk+1)
+// AppendChunks cuts text into chunks of 1 to 8 KiB, the last of which may be shorter.
+// A text that fits in one chunk stays whole.
+func AppendChunks(chunks []string, text string) []string {
+	if len(text) <= maxChunk {
+		return append(chunks, text)
+	}
 	for text != "" {
 		n := chunkLen(text)
 		chunks = append(chunks, text[:n])
@@ -114,11 +116,16 @@ func (p *Pool) Remove(text Text) {
 // Size estimates the bytes that the pool and its texts take.
 func (p *Pool) Size() int { return p.size }
 
-// String returns the whole text. It may be called while the pool is in use.
-func (t Text) String() string {
-	parts := make([]string, len(t))
-	for i, c := range t {
-		parts[i] = c.text
+// Cut returns the first n bytes of t, which must end where a chunk does, and the rest.
+// It may be called while the pool is in use.
+func (t Text) Cut(n int) (string, Text) {
+	if len(t[0].text) == n {
+		return t[0].text, t[1:]
 	}
-	return strings.Join(parts, "")
+	var joined strings.Builder
+	joined.Grow(n)
+	for ; joined.Len() < n; t = t[1:] {
+		joined.WriteString(t[0].text)
+	}
+	return joined.String(), t
 }

@@ -35,8 +35,10 @@ func TestPoolHoldsWhatTextsShareOnce(t *testing.T) {
 		total := 0
 		for step := range 100 {
 			whole := fmt.Sprintf(`{"step":%d,"messages":%q}`, step*step, version(step))
-			text := pool.Add(dedup.Split(whole))
-			require.Equal(t, whole, text.String())
+			text := pool.Add(dedup.AppendChunks(nil, whole))
+			joined, rest := text.Cut(len(whole))
+			require.Equal(t, whole, joined)
+			require.Empty(t, rest)
 			texts = append(texts, text)
 			total += len(whole)
 		}
@@ -49,10 +51,10 @@ func TestPoolHoldsWhatTextsShareOnce(t *testing.T) {
 	}
 }
 
-func TestSplitLosesNothing(t *testing.T) {
-	for _, n := range []int{0, 1, 1023, 1024, 1025, 8192, 8193, 100_000} {
+func TestCuttingLosesNothing(t *testing.T) {
+	for _, n := range []int{1, 1023, 1024, 1025, 8192, 8193, 100_000} {
 		text := strings.Repeat("a", n)
-		chunks := dedup.Split(text)
+		chunks := dedup.AppendChunks(nil, text)
 		assert.Equal(t, text, strings.Join(chunks, ""))
 		assert.NotContains(t, chunks, "")
 	}
