@@ -87,7 +87,7 @@ func mayStartWith(text string, phrase []rune) bool {
 	for len(phrase) > 0 && text != "" {
 		r, size := utf8.DecodeRuneInString(text)
 		text = text[size:]
-		r = quickFold(r)
+		r = foldRune(r)
 		switch {
 		case r == '\\':
 			return true
@@ -109,7 +109,7 @@ func mayEndWith(text string, phrase []rune) bool {
 		tail := text[max(0, len(text)-longestEscape):]
 		r, size := utf8.DecodeLastRuneInString(text)
 		text = text[:len(text)-size]
-		r = quickFold(r)
+		r = foldRune(r)
 		switch {
 		case r == '\\':
 			return true
@@ -121,12 +121,4 @@ func mayEndWith(text string, phrase []rune) bool {
 		last = r
 	}
 	return len(phrase) == 0
-}
-
-// quickFold is foldRune, with a table for ASCII.
-func quickFold(r rune) rune {
-	if r < utf8.RuneSelf && foldedASCII[r] != 0 {
-		return rune(foldedASCII[r])
-	}
-	return foldRune(r)
 }

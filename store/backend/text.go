@@ -4,120 +4,13 @@ import (
 	"bytes"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
-	"unicode"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"github.com/mcpd-go/mcpd"
 	"github.com/mcpd-go/mcpd/redact"
 	"github.com/mcpd-go/mcpd/store/internal/codec"
 )
-
-// AppendFolded appends the form of a text in which phrases are looked for. It is in
-// lower case, each run of white space is one space, and curly quotes are straight.
-//
-// A text with a backslash may be JSON. It is appended twice: as it is, and then,
-// after a line feed, with JSON's escapes read. No phrase holds a line feed.
-//
-// An index for search must be made from this form. It changes only with
-// [store.RulesVersion].
-func AppendFolded(dst []byte, text string) []byte {
-	dst = appendFolded(dst, text, false)
-	if strings.IndexByte(text, '\\') >= 0 {
-		dst = appendFolded(append(dst, '\n'), text, true)
-	}
-	return dst
-}
-
-// foldedASCII has the folded form of each ASCII character, and zero for the bytes
-// that need a closer look.
-var foldedASCII = func() (table [256]byte) {
-	for r := range rune(utf8.RuneSelf) {
-		table[r] = byte(foldRune(r))
-	}
-	return table
-}()
-
-func appendFolded(dst []byte, text string, readEscapes bool) []byte {
-	dst = slices.Grow(dst, len(text))
-	// Comparing both bytes at once spares a branch on each space, which cannot be predicted.
-	const twoSpaces = ' '<<8 | ' '
-	var escape byte // the byte that begins an escape, if they are read
-	if readEscapes {
-		escape = '\\'
-	}
-	var last byte
-	for i := 0; i < len(text); {
-		if c := foldedASCII[text[i]]; c != 0 && c != escape {
-			if uint16(last)<<8|uint16(c) != twoSpaces {
-				dst = append(dst, c)
-			}
-			last = c
-			i++
-			continue
-		}
-		r, size := utf8.DecodeRuneInString(text[i:])
-		if r == '\\' {
-			r, size = readEscape(text[i:])
-		}
-		// JSON within JSON is full of these two, which fold to themselves.
-		if r != '\\' && r != '"' {
-			r = foldRune(r)
-		}
-		if r != ' ' || last != ' ' {
-			dst = utf8.AppendRune(dst, r)
-		}
-		last = dst[len(dst)-1]
-		i += size
-	}
-	return dst
-}
-
-func foldRune(r rune) rune {
-	switch r {
-	case '‘', '’', '‚', '‛', 'ʼ':
-		return '\''
-	case '“', '”', '„', '‟':
-		return '"'
-	}
-	if unicode.IsSpace(r) {
-		return ' '
-	}
-	// Going through upper case unites the letters that have two lower forms: σ and ς.
-	return unicode.ToLower(unicode.ToUpper(r))
-}
-
-// readEscape returns the character that a JSON escape at the start of s stands for,
-// or else the backslash itself.
-func readEscape(s string) (r rune, size int) {
-	const escapes, meanings = `"\/bfnrt`, "\"\\/\b\f\n\r\t"
-	if len(s) > 1 {
-		if i := strings.IndexByte(escapes, s[1]); i >= 0 {
-			return rune(meanings[i]), 2
-		}
-	}
-	first, ok := readCodeUnit(s)
-	// No encoder escapes an ASCII letter or digit, and MayMatch relies on that.
-	if !ok || isASCIIAlphanumeric(first) {
-		return '\\', 1
-	}
-	if second, ok := readCodeUnit(s[6:]); ok && utf16.IsSurrogate(first) {
-		return utf16.DecodeRune(first, second), 12
-	}
-	return first, 6
-}
-
-// readCodeUnit reads an escape such as \u00fc.
-func readCodeUnit(s string) (unit rune, ok bool) {
-	if len(s) < 6 || s[:2] != `\u` {
-		return 0, false
-	}
-	n, err := strconv.ParseUint(s[2:6], 16, 16)
-	return rune(n), err == nil
-}
 
 // A TextMatcher finds the phrase of a query in stored text. It is safe for
 // concurrent use.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
@@ -68,6 +69,37 @@ func FuzzTextMatcher(f *testing.F) {
 			require.True(t, m.Match(string(quoted)))
 		}
 	})
+}
+
+// foldedByRule is what AppendFolded promises for a text with no backslash.
+func foldedByRule(text string) string {
+	quotes := strings.NewReplacer("‘", "'", "’", "'", "‚", "'", "‛", "'", "ʼ", "'", "“", `"`, "”", `"`, "„", `"`, "‟", `"`)
+	words := strings.Fields("<" + quotes.Replace(text) + ">")
+	folded := strings.ToLower(strings.ToUpper(strings.Join(words, " ")))
+	return folded[1 : len(folded)-1]
+}
+
+func TestFoldingFollowsItsRule(t *testing.T) {
+	var all strings.Builder
+	for r := range unicode.MaxRune + 1 {
+		if r != '\\' {
+			all.WriteString(string(r) + ".")
+		}
+	}
+	folded := string(backend.AppendFolded(nil, all.String()))
+	require.True(t, foldedByRule(all.String()) == folded, "some character is folded wrongly")
+	require.True(t, folded == string(backend.AppendFolded(nil, folded)), "folding again changes some character")
+
+	// Each kind of byte comes at each place of a word of eight.
+	pieces := []string{"@AZ[", "`az{", "Q", "q", "!", "\x7f", " ", " ", "\n", "\x1f", "\u00a0", "É", "\xff"}
+	rng := rand.New(rand.NewPCG(1, 2))
+	for range 5000 {
+		var text string
+		for range 16 {
+			text += pieces[rng.IntN(len(pieces))]
+		}
+		require.Equal(t, foldedByRule(text), string(backend.AppendFolded(nil, text)), "%q", text)
+	}
 }
 
 // Texts and phrases from few pieces match often, and in every way.

@@ -1,12 +1,12 @@
 package bolt
 
 // Each block of texts has a filter, which tells a search that most phrases are not in
-// it. The filter is a bitmap with one bit set for each gram of the folded texts. One
-// gram ends at each byte: 8 bytes if the third or fourth from the end is a space, else
-// 5 if they are letters, else 4. A text that holds a phrase holds all its grams, so if
-// one of their bits is clear the block need not be read. The grams of 5 tell a word from
-// others with the same syllables, and those of 8 a phrase from the same words in
-// another order.
+// it. The filter is a bitmap with one bit set for each gram of the folded texts (see
+// filter_forms.go). One gram ends at each byte: 8 bytes if the third or fourth from the
+// end is a space, else 5 if they are letters, else 4. A text that holds a phrase holds all
+// its grams, so if one of their bits is clear the block need not be read. The grams of 5
+// tell a word from others with the same syllables, and those of 8 a phrase from the same
+// words in another order.
 //
 // A stored filter is the rules' version, which decides how text is folded, and then
 // the bitmap. It is put and deleted with its block, and holds nothing of erased texts.
@@ -16,38 +16,54 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/mcpd-go/mcpd/store/backend"
 	"github.com/mcpd-go/mcpd/store/internal/codec"
 )
 
 // A gram is the hash of some bytes of folded text. It is part of the file format.
 type gram uint32
 
-// A window holds the last 8 bytes of some text, the latest in the lowest bits.
-type window uint64
-
-// letterBits has, in each byte, a bit that letters have and digits and spaces lack.
-const letterBits window = 0x4040404040404040
-
-func (w window) push(c byte) window { return w<<8 | window(c) }
-
-// gramMask selects the bytes of the gram that ends the window.
-func (w window) gramMask() window {
-	const four, five, eight = 1<<32 - 1, 1<<40 - 1, 1<<64 - 1
-	// This needs no branch, which the processor could not predict.
-	allLetters := oneIf(w&letterBits&five == letterBits&five)
-	atSpace := oneIf(byte(w>>16) == ' ') | oneIf(byte(w>>24) == ' ')
-	return four | five*allLetters | eight*atSpace
+// A window is the end of some text.
+type window struct {
+	bytes   uint64 // the last 8, the latest in the lowest bits
+	classes uint   // two bits for each, likewise
 }
 
-func oneIf(b bool) window {
-	if b {
-		return 1
+// The classes of a byte. Letters are told from digits and spaces by one bit.
+const isLetter, isSpace = 1, 2
+
+var classOf = func() (table [256]uint8) {
+	for c := range table {
+		table[c] = uint8(c>>6&1) * isLetter
 	}
-	return 0
+	table[' '] = isSpace
+	return table
+}()
+
+// fiveLetters is the classes of a window that ends in five letters.
+const fiveLetters = 0b01_01_01_01_01
+
+// gramMasks selects the bytes of the gram that ends a window, by its last five classes.
+var gramMasks = func() (table [1 << 10]uint64) {
+	for classes := range table {
+		switch {
+		case (classes>>4|classes>>6)&isSpace != 0:
+			table[classes] = 1<<64 - 1
+		case classes == fiveLetters:
+			table[classes] = 1<<40 - 1
+		default:
+			table[classes] = 1<<32 - 1
+		}
+	}
+	return table
+}()
+
+func (w window) push(c byte) window {
+	return window{w.bytes<<8 | uint64(c), w.classes<<2 | uint(classOf[c])}
 }
 
-func (w window) gram() gram { return gram((w & w.gramMask()) * 0x9e3779b97f4a7c15 >> 32) }
+func (w window) gramMask() uint64 { return gramMasks[w.classes%uint(len(gramMasks))] }
+
+func (w window) gram() gram { return gram((w.bytes & w.gramMask()) * 0x9e3779b97f4a7c15 >> 32) }
 
 // bit returns the gram's place in a bitmap of so many bits.
 func (g gram) bit(bits uint64) uint64 { return uint64(g) * bits >> 32 }
@@ -55,11 +71,11 @@ func (g gram) bit(bits uint64) uint64 { return uint64(g) * bits >> 32 }
 // phraseGrams returns the grams that a folded phrase has in any text, which are those
 // that do not depend on what comes before it.
 func phraseGrams(phrase string) (grams []gram) {
-	w := letterBits  // the unknown bytes may be letters, which make the longest grams
-	var known window // a mask of the bytes that are the phrase's
-	for _, c := range []byte(phrase) {
+	w := window{classes: fiveLetters} // the unknown bytes may be letters, which make the longest grams
+	var known uint64                  // a mask of the bytes that are the phrase's
+	for _, c := range new(formBuffers).plain(phrase) {
 		w = w.push(c)
-		known = known.push(0xff)
+		known = known<<8 | 0xff
 		if w.gramMask() <= known {
 			grams = append(grams, w.gram())
 		}
@@ -83,30 +99,33 @@ func bitmapSize(compressedSize int) int {
 // A filterBuilder makes filters, in memory that it uses again.
 type filterBuilder struct {
 	encoded []byte // the last filter, as it is stored
-	folded  []byte
+	// marks has a byte for each bit of the bitmap. To set one takes no read.
+	marks []byte
+	forms formBuffers
 }
 
 // build makes the filter for the data of a block.
 func (b *filterBuilder) build(data []byte, compressedSize, rules int) {
-	b.encoded = binary.AppendUvarint(reusable(b.encoded), uint64(rules))
-	header := len(b.encoded)
-	b.encoded = append(b.encoded, make([]byte, bitmapSize(compressedSize))...)
+	b.marks = append(reusable(b.marks), make([]byte, 8*bitmapSize(compressedSize))...)
 	r := codec.Reader{Data: codec.View(data)}
 	for r.Data != "" {
-		b.folded = backend.AppendFolded(b.folded[:0], r.String())
-		setGrams(b.encoded[header:], b.folded)
+		markGrams(b.marks, b.forms.ofText(r.String()))
 	}
-	b.folded = reusable(b.folded)
+	b.forms.reset()
+
+	b.encoded = binary.AppendUvarint(reusable(b.encoded), uint64(rules))
+	for eight := range slices.Chunk(b.marks, 8) {
+		const gatherLowBits = 0x0102040810204080
+		b.encoded = append(b.encoded, byte(binary.LittleEndian.Uint64(eight)*gatherLowBits>>56))
+	}
 }
 
-// setGrams sets the bit of each gram of a folded text.
-func setGrams(bitmap, folded []byte) {
-	bits := 8 * uint64(len(bitmap))
+// markGrams sets the mark of each gram of a text.
+func markGrams(marks, text []byte) {
 	var w window
-	for _, c := range folded {
+	for _, c := range text {
 		w = w.push(c)
-		bit := w.gram().bit(bits)
-		bitmap[bit/8] |= 1 << (bit % 8)
+		marks[w.gram().bit(uint64(len(marks)))] = 1
 	}
 }
 

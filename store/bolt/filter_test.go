@@ -2,30 +2,43 @@ package bolt
 
 import (
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/mcpd-go/mcpd/store/backend"
+	"github.com/mcpd-go/mcpd/store/internal/codec"
 )
 
 // Which gram ends at a byte depends on the bytes before it, and a phrase may start anywhere.
 func TestEverySubstringPassesItsFilter(t *testing.T) {
 	t.Parallel()
-	const alphabet = "abcdef  1\"\x00\xe6\x9d"
+	plain := []string{"a", "b", "c", "N", "u", "word", " ", " ", "\t", "1", `"`, "\x00", "語", "Ж"}
+	quotes := append([]string{`\"`, `\\`, `\/`, ` \ `}, plain...)
+	escapes := append([]string{`\`, `\n`, `\b`, `\u00fc`, `\u005c`, `\u0020`}, quotes...)
 	rng := rand.New(rand.NewPCG(3, 4))
-	for range 300 {
-		text := make([]byte, 24)
-		for i := range text {
-			text[i] = alphabet[rng.IntN(len(alphabet))]
+	for i := range 600 {
+		pieces := [][]string{plain, quotes, escapes}[i%3]
+		var text string
+		for range 16 {
+			text += pieces[rng.IntN(len(pieces))]
 		}
-		bitmap := make([]byte, 1024)
-		setGrams(bitmap, text)
-		stored := string(bitmap)
-		for from := range text {
-			for to := from + 1; to <= len(text); to++ {
-				phrase := string(text[from:to])
-				require.True(t, newProbe([]string{phrase}).passes(stored), "%q in %q", phrase, text)
+		var block codec.Writer
+		block.String(text)
+		var builder filterBuilder
+		builder.build(block.Buf, 8000, 2)
+		bitmap := readFilter(string(builder.encoded), 2)
+
+		for form := range strings.SplitSeq(string(backend.AppendFolded(nil, text)), "\n") {
+			runes := []rune(form)
+			for from := range runes {
+				for to := from + 1; to <= len(runes); to++ {
+					phrase := string(runes[from:to])
+					require.True(t, newProbe([]string{phrase}).passes(bitmap), "%q in %q", phrase, text)
+				}
 			}
 		}
-		require.False(t, newProbe([]string{"zanzibar", "a b c d e f g"}).passes(stored))
+		require.False(t, newProbe([]string{"zanzibar", "a b c d e f g"}).passes(bitmap))
 	}
 }
