@@ -74,7 +74,7 @@ func (s *Sink) countCalls(t *trace, arrivedBy time.Time) {
 	excess := s.excess[project].plus(lost)
 
 	for _, n := range nodes {
-		state := t.states[n.Span.SpanID]
+		state := &t.states[t.indexes[n.Span.SpanID]]
 		if state.arrival.After(arrivedBy) {
 			continue
 		}

@@ -18,17 +18,18 @@ package metrics
 // records only what the trace has gained since the last: see count.go. A run is counted
 // with its outermost span, or after quietTime if that does not come.
 //
-// Past maxSpans, the trace that has been idle longest is counted and dropped. Only
-// fingerprints of it are kept, so that what is sent again still adds nothing.
+// Past maxSpans, the trace that has been idle longest is counted and dropped. Only its
+// ids are kept, so that what is sent again still adds nothing.
 
 import (
 	"container/list"
 	"context"
 	"fmt"
-	"hash/maphash"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/google/uuid"
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/mcpd-go/mcpd"
@@ -42,8 +43,12 @@ const (
 	// quietTime outlasts the wait of a run that is inferred from traffic.
 	quietTime = store.RunningFor + time.Minute
 
-	maxSpans        = 1 << 14
-	maxFingerprints = 1 << 18
+	maxSpans = 1 << 14
+	// So many ids of scores are kept at least, and of spans that have been dropped. A
+	// dropped trace takes as much room as droppedTraceSize of those.
+	maxScoreIDs, maxDroppedIDs, droppedTraceSize = 1 << 17, 1 << 20, 8
+	// So many rooms are used again, each of so many spans at most.
+	maxSpareRooms, maxSpareSpans = 128, 64
 )
 
 // A Sink records measurements for what a recorder gives it. It needs no closing.
@@ -54,14 +59,13 @@ type Sink struct {
 	traces map[mcpd.TraceID]*trace
 	byAge  list.List // of *trace, the longest idle first
 	spans  int       // in all traces
+	spare  []room
 
 	// excess is what the series have too much, by project.
 	excess map[string]figures
 
-	// fingerprints stand for the scores that have been counted, and for the spans and
-	// traces that have been dropped. Only a trace's has a value.
-	fingerprints cache.Cache[uint64, runState]
-	seed         maphash.Seed
+	dropped cache.Cache[mcpd.TraceID, droppedTrace]
+	scores  cache.Cache[uuid.UUID, struct{}] // that have been counted
 }
 
 // New returns a sink that records with the provider's meter.
@@ -74,11 +78,11 @@ func New(provider metric.MeterProvider) (*Sink, error) {
 		return nil, fmt.Errorf("metrics: %w", err)
 	}
 	return &Sink{
-		instruments:  instruments,
-		traces:       map[mcpd.TraceID]*trace{},
-		fingerprints: cache.Cache[uint64, runState]{Limit: maxFingerprints},
-		excess:       map[string]figures{},
-		seed:         maphash.MakeSeed(),
+		instruments: instruments,
+		traces:      map[mcpd.TraceID]*trace{},
+		dropped:     cache.Cache[mcpd.TraceID, droppedTrace]{Limit: maxDroppedIDs},
+		scores:      cache.Cache[uuid.UUID, struct{}]{Limit: maxScoreIDs},
+		excess:      map[string]figures{},
 	}, nil
 }
 
@@ -118,40 +122,45 @@ func (s *Sink) addSpan(span *mcpd.SpanRecord, now time.Time) {
 	if isChunkOrMark {
 		return
 	}
-	if s.wasDropped(span) {
-		return
-	}
 	t := s.traces[span.TraceID]
 	if t == nil {
-		t = &trace{id: span.TraceID, states: map[mcpd.SpanID]*spanState{}}
-		t.run, t.partial = s.fingerprints.Get(maphash.Comparable(s.seed, t.id))
-		t.element = s.byAge.PushBack(t)
-		s.traces[t.id] = t
+		t = s.openTrace(span)
+	}
+	if t == nil || hasSpan(t.dropped, span) {
+		return
 	}
 	s.byAge.MoveToBack(t.element)
-	if t.states[span.SpanID] == nil {
-		s.spans++
-	}
+	before := len(t.spans)
 	t.add(span, now)
+	s.spans += len(t.spans) - before
 	if !t.unsettled {
 		t.unsettled = true
 		s.wakeAfter(t, settleTime)
 	}
 }
 
-// wasDropped reports whether a span has been counted and dropped with its trace.
-func (s *Sink) wasDropped(span *mcpd.SpanRecord) bool {
-	if t := s.traces[span.TraceID]; t != nil && !t.partial {
-		return false // which spares most spans a look-up in a large map
+// openTrace begins to keep a span's trace. It returns nil if the span has been counted
+// and dropped before.
+func (s *Sink) openTrace(span *mcpd.SpanRecord) *trace {
+	earlier, partial := s.dropped.Get(span.TraceID)
+	if hasSpan(earlier.spans, span) {
+		return nil
 	}
-	_, dropped := s.fingerprints.Get(maphash.Comparable(s.seed, span.Target()))
-	return dropped
+	t := &trace{id: span.TraceID, run: earlier.run, partial: partial, dropped: earlier.spans}
+	if last := len(s.spare) - 1; last >= 0 {
+		t.room = s.spare[last]
+		s.spare = slices.Delete(s.spare, last, last+1)
+	} else {
+		t.indexes = map[mcpd.SpanID]int{}
+	}
+	t.element = s.byAge.PushBack(t)
+	s.traces[t.id] = t
+	return t
 }
 
 func (s *Sink) addScore(score *mcpd.Score) {
-	fingerprint := maphash.Comparable(s.seed, score.ID)
-	if _, counted := s.fingerprints.Get(fingerprint); !counted {
-		s.fingerprints.Put(fingerprint, runState{}, 1)
+	if _, counted := s.scores.Get(score.ID); !counted {
+		s.scores.Put(score.ID, struct{}{}, 1)
 		s.instruments.recordScore(score)
 	}
 }
@@ -183,7 +192,7 @@ func (s *Sink) wakeAfter(t *trace, wait time.Duration) {
 	})
 }
 
-// drop counts what is left of a trace, and keeps only its fingerprints.
+// drop counts what is left of a trace, and keeps only its ids.
 func (s *Sink) drop(t *trace, now time.Time) {
 	if t.unsettled {
 		s.countCalls(t, now)
@@ -193,13 +202,14 @@ func (s *Sink) drop(t *trace, now time.Time) {
 	}
 	t.stopTimer()
 
-	for i := range t.spans {
-		if span := &t.spans[i]; !span.Open() {
-			s.fingerprints.Put(maphash.Comparable(s.seed, span.Target()), runState{}, 1)
-		}
-	}
-	s.fingerprints.Put(maphash.Comparable(s.seed, t.id), t.run, 1)
+	remains := t.remains()
+	s.dropped.Put(t.id, remains, droppedTraceSize+len(remains.spans))
 	s.spans -= len(t.spans)
 	s.byAge.Remove(t.element)
 	delete(s.traces, t.id)
+
+	if len(s.spare) < maxSpareRooms && cap(t.spans) <= maxSpareSpans {
+		t.empty()
+		s.spare = append(s.spare, t.room)
+	}
 }

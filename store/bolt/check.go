@@ -150,15 +150,16 @@ func (tx *readTx) checkLookups(at backend.Position) (int, error) {
 // checkTraces decodes and derives every trace. In order of time, each mostly finds its
 // blocks decompressed for the last.
 func (c *checker) checkTraces(ctx context.Context) error {
-	for _, bucket := range [...]bucketID{liveBucket, summariesBucket} {
-		err := c.store.eachInSlices(ctx, bucket, func(tx *readTx, key []byte, _ string) error {
-			id := mcpd.TraceID(key[len(key)-len(mcpd.TraceID{}):])
-			if err := tx.checkTrace(id); err != nil {
-				return c.note(fmt.Errorf("trace %s: %w", id, err))
-			}
+	idOf := func(key []byte) mcpd.TraceID { return mcpd.TraceID(key[len(key)-len(mcpd.TraceID{}):]) }
+	check := func(tx *readTx, key []byte, _ string) error { return tx.checkTrace(idOf(key)) }
+	note := func(key []byte, fault error) error {
+		if fault == nil {
 			return nil
-		})
-		if err != nil {
+		}
+		return c.note(fmt.Errorf("trace %s: %w", idOf(key), fault))
+	}
+	for _, bucket := range [...]bucketID{liveBucket, summariesBucket} {
+		if err := c.store.eachInParallel(ctx, bucket, check, note); err != nil {
 			return err
 		}
 	}
@@ -175,11 +176,8 @@ func (tx *readTx) checkTrace(id mcpd.TraceID) error {
 	if e == nil {
 		return damaged("it is listed, but cannot be found")
 	}
-	if _, err := tx.records(e, codec.WholeShared); err != nil {
-		return err
-	}
-	stale, err := tx.isStale(e)
-	if stale {
+	records, err := tx.records(e, codec.WholeShared)
+	if err == nil && tx.isStale(e, records) {
 		return errStale
 	}
 	return err

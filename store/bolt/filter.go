@@ -14,6 +14,7 @@ package bolt
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"slices"
 
 	"github.com/mcpd-go/mcpd/store/internal/codec"
@@ -200,18 +201,24 @@ func (tx *writeTx) remakeFilter(number uint64) error {
 // staleFilters returns the blocks whose filters claim this store's rules, and yet
 // differ from what these give.
 func (s *Store) staleFilters(ctx context.Context) (stale []uint64, err error) {
-	err = s.eachInSlices(ctx, filtersBucket, func(tx *readTx, key []byte, stored string) error {
-		number := blockNumber(key)
-		fresh, err := tx.makeFilter(number)
+	check := func(tx *readTx, key []byte, stored string) error {
+		fresh, err := tx.makeFilter(blockNumber(key))
 		switch {
 		case err != nil:
 			return err
 		case fresh == nil:
-			return damaged("block %d is missing, though it has a filter", number)
+			return damaged("block %d is missing, though it has a filter", blockNumber(key))
 		case readFilter(stored, s.rules) != "" && stored != string(fresh):
-			stale = append(stale, number)
+			return errStale
 		}
 		return nil
+	}
+	err = s.eachInParallel(ctx, filtersBucket, check, func(key []byte, result error) error {
+		if errors.Is(result, errStale) {
+			stale = append(stale, blockNumber(key))
+			return nil
+		}
+		return result
 	})
 	return stale, err
 }

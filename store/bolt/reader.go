@@ -41,21 +41,63 @@ func (s *Store) view(ctx context.Context, fn func(*readTx) error) error {
 	})
 }
 
+// An entryFunc is given an entry of a bucket, which is valid as long as tx.
+type entryFunc func(tx *readTx, key []byte, value string) error
+
 // eachInSlices calls fn for the entries of a bucket, from the last down, in one short
 // transaction after another. It sees every entry that is there all the while.
-func (s *Store) eachInSlices(ctx context.Context, id bucketID, fn func(tx *readTx, key []byte, value string) error) error {
+func (s *Store) eachInSlices(ctx context.Context, id bucketID, fn entryFunc) error {
+	return s.eachBatch(ctx, id, 1, func(tx *readTx, batch []bucketEntry) error { return fn(tx, batch[0].key, batch[0].value) })
+}
+
+// eachInParallel is like eachInSlices, but calls work on several cores. It then gives
+// each result to done, on the caller's goroutine and in order.
+func (s *Store) eachInParallel(ctx context.Context, id bucketID, work entryFunc, done func(key []byte, result error) error) error {
+	var results [16]error
+	return s.eachBatch(ctx, id, len(results), func(tx *readTx, batch []bucketEntry) error {
+		for id := range bucketCount {
+			tx.bucket(id) // once it is open, it is safe for concurrent use
+		}
+		err := inParallel(len(batch), func(i int) error {
+			results[i] = work(tx, batch[i].key, batch[i].value)
+			return nil
+		})
+		for i := 0; i < len(batch) && err == nil; i++ {
+			err = done(batch[i].key, results[i])
+		}
+		return err
+	})
+}
+
+type bucketEntry struct {
+	key   []byte
+	value string
+}
+
+// eachBatch is eachInSlices for batches of entries, none of which is empty.
+func (s *Store) eachBatch(ctx context.Context, id bucketID, size int, fn func(*readTx, []bucketEntry) error) error {
 	var from []byte
 	for {
 		var next []byte
 		err := s.view(ctx, func(tx *readTx) error {
 			deadline := time.Now().Add(sliceTime)
-			return tx.bucket(id).descend(from, func(key []byte, value string) (bool, error) {
-				if time.Now().After(deadline) && !bytes.Equal(key, from) {
-					next = bytes.Clone(key)
-					return false, nil
+			batch := make([]bucketEntry, 0, size)
+			err := tx.bucket(id).descend(from, func(key []byte, value string) (more bool, err error) {
+				if len(batch) == size {
+					err = fn(tx, batch)
+					batch = batch[:0]
+					if time.Now().After(deadline) {
+						next = bytes.Clone(key)
+						return false, err
+					}
 				}
-				return true, fn(tx, key, value)
+				batch = append(batch, bucketEntry{key, value})
+				return true, err
 			})
+			if err != nil || len(batch) == 0 {
+				return err
+			}
+			return fn(tx, batch)
 		})
 		if err != nil || next == nil {
 			return err

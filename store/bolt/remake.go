@@ -17,6 +17,7 @@ import (
 	"strings"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/store"
 	"github.com/mcpd-go/mcpd/store/internal/codec"
 )
 
@@ -112,17 +113,15 @@ func (tx *writeTx) remakeSome(b *budget) (done bool, err error) {
 }
 
 // isStale reports whether a settled entry claims this store's rules, and yet differs
-// from what these give. That happens if a rule changes and its version does not.
-func (tx *readTx) isStale(e *entry) (bool, error) {
+// from what these give for its records. That happens if a rule changes and its version does not.
+func (tx *readTx) isStale(e *entry, records mcpd.Batch) bool {
 	if e.live || e.rules != tx.store.rules {
-		return false, nil
+		return false
 	}
 	fresh := *e
-	if err := tx.derive(&fresh, new(codec.Writer)); err != nil {
-		return false, err
-	}
+	fresh.setProjection(new(store.Project(e.TraceID, records)), e.rules, new(codec.Writer))
 	same := fresh.Position == e.Position && fresh.summary == e.summary && fresh.facts == e.facts && slices.Equal(fresh.keys, e.keys)
-	return !same, nil
+	return !same
 }
 
 // mendStale derives again whatever Check would call stale.
@@ -133,8 +132,8 @@ func (s *Store) mendStale(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		stale, err := tx.isStale(e)
-		if stale {
+		rows, err := tx.records(e, codec.Rows)
+		if err == nil && tx.isStale(e, rows) {
 			traces = append(traces, e.TraceID)
 		}
 		return err

@@ -19,51 +19,84 @@ import (
 const indexedRecords = 200_000
 
 // A recordKey is the same for equal records, and seldom for others.
-type recordKey struct {
-	id       [16]byte
-	revision int
-	lastSeen int64
-}
+type recordKey uint64
 
-// eachKey calls fn with the key of each record of b, in the order of [codec.Encoder.Each].
-func eachKey(b *mcpd.Batch, fn func(recordKey)) {
+// keysOf returns the key of each record of b, in the order of [codec.Encoder.Each].
+func (w *writer) keysOf(keys []recordKey, b *mcpd.Batch) []recordKey {
+	type version struct {
+		id                 mcpd.SpanID
+		revision, lastSeen int64
+	}
 	for i := range b.Spans {
 		s := &b.Spans[i]
-		key := recordKey{revision: s.Revision, lastSeen: max(codec.Nanos(s.End), codec.Nanos(s.Renewed))}
-		copy(key.id[:], s.SpanID[:])
-		fn(key)
+		v := version{s.SpanID, int64(s.Revision), max(codec.Nanos(s.End), codec.Nanos(s.Renewed))}
+		keys = append(keys, recordKey(maphash.Comparable(w.seeds[0], v)))
 	}
 	for h := range b.Headers() {
-		fn(recordKey{id: h.ID})
+		keys = append(keys, recordKey(maphash.Comparable(w.seeds[0], h.ID)))
 	}
+	return keys
 }
 
 // A recordIndex finds the records of one trace by their keys. It is only a hint: an
 // address in it counts only if the trace's entry has it too.
 type recordIndex struct {
-	addresses map[recordKey][]uint64
-	through   uint64 // the last address that has been indexed; later records have greater ones
+	first   map[recordKey]uint64
+	others  map[recordKey][]uint64 // few keys have more than one address
+	size    int
+	through uint64 // the last address that has been indexed; later records have greater ones
+}
+
+func (x *recordIndex) add(key recordKey, address uint64) {
+	if _, taken := x.first[key]; taken {
+		x.others[key] = append(x.others[key], address)
+	} else {
+		x.first[key] = address
+	}
+	x.size++
+	x.through = address
 }
 
 // indexRecords returns the index of e's records, brought up to date.
 func (tx *writeTx) indexRecords(e *entry) (*recordIndex, error) {
 	index, ok := tx.hugeTraces.Get(e.TraceID)
 	if !ok || !e.records.has(index.through) {
-		index = &recordIndex{addresses: map[recordKey][]uint64{}}
+		index = &recordIndex{first: map[recordKey]uint64{}, others: map[recordKey][]uint64{}}
 	}
+	// These are from another process, or from before the trace was huge.
 	added, err := tx.fetch(e.records.after(index.through))
 	if err != nil {
 		return nil, err
 	}
+	var room [1]recordKey
 	err = added.eachRow(e.TraceID, func(address uint64, record *mcpd.Batch) {
-		eachKey(record, func(key recordKey) { index.addresses[key] = append(index.addresses[key], address) })
-		index.through = address
+		for _, key := range tx.keysOf(room[:0], record) {
+			index.add(key, address)
+		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	tx.hugeTraces.Put(e.TraceID, index, len(index.addresses))
+	tx.hugeTraces.Put(e.TraceID, index, index.size)
 	return index, nil
+}
+
+// indexAppended adds the records of g to their trace's index, if it has one. They have
+// just been appended to e, all of them, and so need not be read back.
+func (tx *writeTx) indexAppended(g *backend.Group, e *entry) {
+	index, ok := tx.hugeTraces.Get(e.TraceID)
+	if !ok {
+		return
+	}
+	addresses := e.records.after(index.through)
+	if addresses.len() != g.Len() {
+		return
+	}
+	keys := tx.keysOf(make([]recordKey, 0, g.Len()), &g.Batch)
+	for address := range addresses.all() {
+		index.add(keys[0], address)
+		keys = keys[1:]
+	}
 }
 
 // dropResent takes the records that e already has out of g.
@@ -73,11 +106,14 @@ func (tx *writeTx) dropResent(g *backend.Group, e *entry) error {
 		return err
 	}
 	var alike addressSet
-	eachKey(&g.Batch, func(key recordKey) {
-		for _, address := range index.addresses[key] {
+	for _, key := range tx.keysOf(make([]recordKey, 0, g.Len()), &g.Batch) {
+		if address, ok := index.first[key]; ok {
 			alike.add(address)
+			for _, other := range index.others[key] {
+				alike.add(other)
+			}
 		}
-	})
+	}
 	if len(alike) == 0 {
 		return nil
 	}

@@ -113,6 +113,9 @@ func (tx *writeTx) add(g *backend.Group) error {
 	if !tx.appendRecords(g, &e, cached, huge) {
 		return nil
 	}
+	if huge {
+		tx.indexAppended(g, &e)
+	}
 
 	// Until a root has ended the trace will change again, so its projection is left
 	// to whoever reads it first. A huge one is projected only if a root has just ended
