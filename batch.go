@@ -121,13 +121,23 @@ func (b *Batch) removeSpans(match func(*SpanRecord) bool) (removed []SpanRecord)
 func (b *Batch) capture() (c Batch) {
 	c.Append(*b)
 	for i := range c.Spans {
-		c.Spans[i].capture()
+		c.Spans[i].captureMessages()
 	}
-	for i := range c.Logs {
-		c.Logs[i].Attributes = c.Logs[i].Attributes.capture()
+	c.captureFields()
+	return c
+}
+
+// captureFields is capture in place, for a batch that owns its lists of records and
+// of messages.
+func (b *Batch) captureFields() {
+	for i := range b.Spans {
+		b.Spans[i].captureFields()
 	}
-	for i := range c.Metrics {
-		m := &c.Metrics[i]
+	for i := range b.Logs {
+		b.Logs[i].Attributes = b.Logs[i].Attributes.capture()
+	}
+	for i := range b.Metrics {
+		m := &b.Metrics[i]
 		m.Attributes = m.Attributes.capture()
 		m.Distribution = clonePointer(m.Distribution)
 		if d := m.Distribution; d != nil {
@@ -137,17 +147,25 @@ func (b *Batch) capture() (c Batch) {
 			d.Counts = slices.Clone(d.Counts)
 		}
 	}
-	return c
 }
 
 // capture replaces what s shares with its maker by copies.
 func (s *SpanRecord) capture() {
+	s.captureMessages()
+	s.captureFields()
+}
+
+func (s *SpanRecord) captureMessages() {
+	s.Input.Messages = cloneMessages(s.Input.Messages)
+	s.Output.Messages = cloneMessages(s.Output.Messages)
+}
+
+// captureFields captures all but the messages.
+func (s *SpanRecord) captureFields() {
 	s.Tags = slices.Clone(s.Tags)
 	s.Tools = slices.Clone(s.Tools)
 	s.Links = slices.Clone(s.Links)
 	s.Labels = maps.Clone(s.Labels)
-	s.Input.Messages = cloneMessages(s.Input.Messages)
-	s.Output.Messages = cloneMessages(s.Output.Messages)
 	s.Attributes = s.Attributes.capture()
 	s.Parameters = s.Parameters.capture()
 	s.Error = clonePointer(s.Error)

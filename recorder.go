@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mcpd-go/mcpd/internal/ctxkey"
 	"github.com/mcpd-go/mcpd/internal/inferred"
 )
 
@@ -74,7 +75,11 @@ func (r *Recorder) Ingest(ctx context.Context, b Batch) error {
 	if r.isCallingSink(ctx) {
 		return fmt.Errorf("mcpd: %w context: a sink cannot write to its own recorder", ErrInvalid)
 	}
-	b = b.capture()
+	if ctx.Value(ctxkey.GivenAway{}) != nil {
+		b.captureFields()
+	} else {
+		b = b.capture()
+	}
 	warnings, refusals := r.pipeline.clean(&b)
 	r.reporter.report(warnings...)
 	r.delivery.refused.Add(int64(len(refusals)))

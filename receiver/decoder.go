@@ -1,6 +1,7 @@
 package receiver
 
 import (
+	"context"
 	"encoding/binary"
 	"fmt"
 	"sync"
@@ -9,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/internal/ctxkey"
 	"github.com/mcpd-go/mcpd/internal/vocab"
 )
 
@@ -136,4 +138,9 @@ func permitted(rec *mcpd.Recorder, b mcpd.Batch) mcpd.Batch {
 		vocab.DropContent(&b)
 	}
 	return b
+}
+
+// ingest gives what is permitted of b to rec, which may change its records.
+func ingest(ctx context.Context, rec *mcpd.Recorder, b mcpd.Batch) error {
+	return rec.Ingest(context.WithValue(ctx, ctxkey.GivenAway{}, true), permitted(rec, b))
 }

@@ -138,7 +138,7 @@ func (h *handler) receive(w http.ResponseWriter, r *http.Request, d *decoder, s 
 	}
 
 	kept := d.batch.Len()
-	err := h.rec.Ingest(r.Context(), permitted(h.rec, d.batch))
+	err := ingest(r.Context(), h.rec, d.batch)
 	if refused, ok := errors.AsType[*mcpd.RefusedError](err); ok {
 		kept -= len(refused.Refusals)
 		d.reject(len(refused.Refusals), err)

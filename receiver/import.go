@@ -296,7 +296,7 @@ func (im *importer) tallies(b *mcpd.Batch) []tally {
 // ingest gives the recorder what is queued, and traces each refusal back to its place.
 func (im *importer) ingest() {
 	var refusals []mcpd.Refusal
-	err := im.rec.Ingest(im.ctx, permitted(im.rec, im.batch))
+	err := ingest(im.ctx, im.rec, im.batch)
 	if refused, ok := errors.AsType[*mcpd.RefusedError](err); ok {
 		refusals = refused.Refusals
 	} else if err != nil {

@@ -96,7 +96,7 @@ func (noSession) Unwrap() error    { return ErrNotFound }
 // speak for the run. An input that is JSON, often a framework's envelope, is the last
 // resort, and is returned as it is. A message that is only an image reads "[image]".
 func (t *Trace) Exchange() (question, answer string) {
-	nodes := buildTree(mergeSpans(t.Spans))
+	nodes := buildTree(mergeSpans(t.Spans), new(nodeRoom))
 	markRuns(nodes)
 
 	var envelope mcpd.RawJSON

@@ -47,7 +47,9 @@ type Fact struct {
 // see [Summary.StateAt].
 func Project(id mcpd.TraceID, records mcpd.Batch) Projection {
 	signals := mergeSignals(&records)
-	nodes := deriveTree(uncountCopies(records.Spans, signals.Notes))
+	room := nodeRooms.Get().(*nodeRoom)
+	defer room.release()
+	nodes := deriveTree(uncountCopies(records.Spans, signals.Notes), room)
 	p := Projection{Summary: summarize(id, nodes, &signals), Facts: make([]Fact, 0, len(nodes))}
 	for _, n := range nodes {
 		if !n.Span.IsEvent || n.counts() {

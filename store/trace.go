@@ -30,7 +30,9 @@ type Trace struct {
 // The trace shares their memory.
 func Assemble(id mcpd.TraceID, records mcpd.Batch, now time.Time) *Trace {
 	signals := mergeSignals(&records)
-	nodes := deriveTree(uncountCopies(records.Spans, signals.Notes))
+	room := nodeRooms.Get().(*nodeRoom)
+	defer room.release()
+	nodes := deriveTree(uncountCopies(records.Spans, signals.Notes), room)
 	t := &Trace{
 		Summary:  summarize(id, nodes, &signals),
 		Spans:    orNil(make([]mcpd.SpanRecord, len(nodes))),
@@ -54,7 +56,7 @@ func Assemble(id mcpd.TraceID, records mcpd.Batch, now time.Time) *Trace {
 }
 
 // Tree returns the spans in tree order, with what counts at each.
-func (t *Trace) Tree() []*Node { return deriveTree(t.Spans) }
+func (t *Trace) Tree() []*Node { return deriveTree(t.Spans, new(nodeRoom)) }
 
 // Records returns the trace's records without what is derived, ready for
 // [mcpd.Recorder.Ingest]. They share the trace's memory.

@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"slices"
+	"sync"
 
 	"github.com/mcpd-go/mcpd"
 	"github.com/mcpd-go/mcpd/store/internal/codec"
@@ -39,9 +40,26 @@ type Node struct {
 	billingState
 }
 
+// A nodeRoom is the memory for the nodes of one tree. They are most of what deriving it
+// allocates, so the room for a tree that the caller does not see is used again.
+type nodeRoom struct{ nodes []Node }
+
+var nodeRooms = sync.Pool{New: func() any { return new(nodeRoom) }}
+
+// release ends the life of the nodes.
+func (r *nodeRoom) release() {
+	const maxReused = 1024
+	if len(r.nodes) <= maxReused {
+		clear(r.nodes)
+		r.nodes = r.nodes[:0]
+		nodeRooms.Put(r)
+	}
+}
+
 // deriveTree returns a node for each span, in tree order, with all that is derived for it.
-func deriveTree(versions []mcpd.SpanRecord) []*Node {
-	nodes := buildTree(mergeSpans(versions))
+// The nodes lie in room, which it enlarges as needed.
+func deriveTree(versions []mcpd.SpanRecord, room *nodeRoom) []*Node {
+	nodes := buildTree(mergeSpans(versions), room)
 	markRuns(nodes)
 	inheritCorrelations(nodes)
 	inheritLabels(nodes)
@@ -51,8 +69,9 @@ func deriveTree(versions []mcpd.SpanRecord) []*Node {
 
 // buildTree returns the nodes of spans, which are in the order of their ids, in
 // tree order: depth first, and siblings by their start.
-func buildTree(spans []*mcpd.SpanRecord) []*Node {
-	nodes := make([]Node, len(spans))
+func buildTree(spans []*mcpd.SpanRecord, room *nodeRoom) []*Node {
+	room.nodes = slices.Grow(room.nodes, len(spans))[:len(spans)]
+	nodes := room.nodes
 	order := make([]*Node, len(spans))
 	for i, s := range spans {
 		n := &nodes[i]

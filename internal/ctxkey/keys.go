@@ -11,6 +11,9 @@ type (
 	OriginalBody struct{}
 	// SinkCall is the recorder's call to a sink that is in progress.
 	SinkCall struct{}
+	// GivenAway, with any value, tells Recorder.Ingest that the caller has no more use
+	// for the batch's lists of records and of messages, so that they need no copy.
+	GivenAway struct{}
 )
 
 // InSinkCall reports whether ctx comes from a recorder's call to a sink. Nothing

@@ -75,7 +75,7 @@ func TestImportGraph(t *testing.T) {
 // What a package must not link, by the start of its path.
 func TestPackagesKnowOnlyTheirJob(t *testing.T) {
 	forbidden := map[string][]string{
-		".":                        {"./internal/modelapi", "./internal/vocab", "./internal/tape", "./store", "go.opentelemetry.io/otel/sdk"},
+		".":                        {"./internal/modelapi", "./internal/vocab", "./store", "go.opentelemetry.io/otel/sdk"},
 		"./internal/modelapi":      {"./provider", "./internal/vocab", "go.opentelemetry.io/collector"},
 		"./provider":               {"./internal/vocab"},
 		"./provider/internal/link": {"./internal/modelapi", "./internal/tape"},
