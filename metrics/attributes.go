@@ -48,9 +48,15 @@ type attributeSet struct {
 	list     []attribute.KeyValue
 	plain    metric.MeasurementOption
 	extended map[attributePair]metric.MeasurementOption
+	// started says that its counters exist. They start together, with zero if need be,
+	// since Prometheus sees no increase in a series' first value.
+	started bool
 }
 
 func (sets attributeSets) get(key attributes) *attributeSet {
+	if set := sets[key]; set != nil {
+		return set
+	}
 	for i := range key {
 		key[i].value = wording.Clip(key[i].value, maxValueLength)
 	}

@@ -62,8 +62,7 @@ func figuresOf(n *store.Node) figures {
 }
 
 // countCalls records what is new at the spans that had arrived by a time.
-func (s *Sink) countCalls(t *trace, arrivedBy time.Time) {
-	nodes := (&store.Trace{Spans: t.spans}).Tree()
+func (s *Sink) countCalls(t *trace, nodes []*store.Node, arrivedBy time.Time) {
 	var total figures
 	for _, n := range nodes {
 		total = total.plus(figuresOf(n))
@@ -99,8 +98,8 @@ func (s *Sink) countCalls(t *trace, arrivedBy time.Time) {
 type runState struct{ counted, failed bool }
 
 // countRun records the trace's run once, and its failure once, however late that shows.
-func (s *Sink) countRun(t *trace) {
-	summary := store.Project(t.id, mcpd.Batch{Spans: t.spans}).Summary
+func (s *Sink) countRun(t *trace, nodes []*store.Node) {
+	summary := store.Summarize(nodes)
 	if !summary.IsRun() || !t.ended && summary.OpenSpans > 0 {
 		return
 	}

@@ -83,9 +83,13 @@ func (in *instruments) recordCall(n *store.Node, gained figures) {
 	if gained[outputTokens] > 0 {
 		in.tokens.Record(ctx, int64(gained[outputTokens]), call.with("gen_ai.token.type", "output"))
 	}
-	// Zeros are added too. Prometheus sees no increase in a series' first value.
-	in.cost.Add(ctx, gained[costUSD], call.plain)
-	in.unknownCost.Add(ctx, int64(gained[unknownCostCalls]), call.plain)
+	if gained[costUSD] > 0 || !call.started {
+		in.cost.Add(ctx, gained[costUSD], call.plain)
+	}
+	if gained[unknownCostCalls] > 0 || !call.started {
+		in.unknownCost.Add(ctx, int64(gained[unknownCostCalls]), call.plain)
+	}
+	call.started = true
 }
 
 func (in *instruments) recordRun(s *store.Summary, isNew, hasFailed bool) {
@@ -95,7 +99,10 @@ func (in *instruments) recordRun(s *store.Summary, isNew, hasFailed bool) {
 	}
 	run := in.runSets.get(attributes{{keyProject, s.Correlation.Project}, {"mcpd.run.name", name}})
 	in.runs.Add(context.Background(), oneIf(isNew), run.plain)
-	in.runFailures.Add(context.Background(), oneIf(hasFailed), run.plain)
+	if hasFailed || !run.started {
+		in.runFailures.Add(context.Background(), oneIf(hasFailed), run.plain)
+	}
+	run.started = true
 }
 
 func oneIf(condition bool) int64 {

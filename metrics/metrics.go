@@ -167,14 +167,15 @@ func (s *Sink) addScore(score *mcpd.Score) {
 
 // count counts the spans that had arrived by a time, and sees to the rest.
 func (s *Sink) count(t *trace, arrivedBy time.Time) {
-	s.countCalls(t, arrivedBy)
+	nodes := t.tree()
+	s.countCalls(t, nodes, arrivedBy)
 	t.unsettled = t.lastArrival.After(arrivedBy)
 	untilQuiet := quietTime - time.Since(t.lastArrival)
 	switch {
 	case t.unsettled:
 		s.wakeAfter(t, settleTime)
 	case t.ended || untilQuiet <= 0:
-		s.countRun(t)
+		s.countRun(t, nodes)
 		t.stopTimer()
 	default:
 		s.wakeAfter(t, untilQuiet)
@@ -194,11 +195,10 @@ func (s *Sink) wakeAfter(t *trace, wait time.Duration) {
 
 // drop counts what is left of a trace, and keeps only its ids.
 func (s *Sink) drop(t *trace, now time.Time) {
-	if t.unsettled {
-		s.countCalls(t, now)
-	}
 	if t.unsettled || !t.ended {
-		s.countRun(t)
+		nodes := t.tree()
+		s.countCalls(t, nodes, now)
+		s.countRun(t, nodes)
 	}
 	t.stopTimer()
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mcpd-go/mcpd"
+	"github.com/mcpd-go/mcpd/store"
 )
 
 // A trace holds the spans of one trace, and what has been recorded of them.
@@ -107,6 +108,8 @@ func (t *trace) add(span *mcpd.SpanRecord, now time.Time) {
 		}
 	}
 }
+
+func (t *trace) tree() []*store.Node { return (&store.Trace{Spans: t.spans}).Tree() }
 
 func (t *trace) stopTimer() {
 	if t.timer != nil {

@@ -58,6 +58,16 @@ func Assemble(id mcpd.TraceID, records mcpd.Batch, now time.Time) *Trace {
 // Tree returns the spans in tree order, with what counts at each.
 func (t *Trace) Tree() []*Node { return deriveTree(t.Spans, new(nodeRoom)) }
 
+// Summarize returns what the summary of a trace would be if it had only the spans of a
+// [Trace.Tree]. It spares deriving that again.
+func Summarize(tree []*Node) Summary {
+	var id mcpd.TraceID
+	if len(tree) > 0 {
+		id = tree[0].Span.TraceID
+	}
+	return summarize(id, tree, new(mcpd.Batch))
+}
+
 // Records returns the trace's records without what is derived, ready for
 // [mcpd.Recorder.Ingest]. They share the trace's memory.
 func (t *Trace) Records() mcpd.Batch {

@@ -54,9 +54,32 @@ func checkString(s string, i int) (end int, escaped bool) {
 			if !isEscape(s[i:]) {
 				return -1, false
 			}
+			if s[i] == '"' {
+				i = skipEscapedQuotes(s, i+1) - 1
+			}
 		}
 	}
 	return -1, false
+}
+
+// skipEscapedQuotes skips words from i on in which every backslash escapes a quote, and
+// there is no other quote and no control character. JSON inside a string has such an
+// escape every few bytes, too many to stop at each.
+func skipEscapedQuotes(s string, i int) int {
+	var lastIsBackslash uint64 // in the place of a word's first byte
+	for ; i+8 < len(s); i += 8 {
+		x := word(s[i:])
+		backslashes := matches(s[i:], '\\')
+		hasControl := (x-ones*' ')&^x&high != 0
+		if hasControl || matches(s[i:], '"') != backslashes<<8|lastIsBackslash {
+			break
+		}
+		lastIsBackslash = backslashes >> 56
+	}
+	if lastIsBackslash != 0 {
+		i-- // its escape has yet to be checked
+	}
+	return i
 }
 
 // isEscape reports whether a backslash may stand before s.

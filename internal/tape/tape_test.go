@@ -72,6 +72,8 @@ func FuzzExactTakesWhatEncodingJSONTakes(f *testing.F) {
 	for n := range 9 {
 		for _, s := range []string{`\"`, `\\`, `\u00E9`, `\u00g9`, `\u+123`, `\a`, `"`, "\n", "\x1f", " !#[]\x7f", "\xa2\xdc\x80"} {
 			f.Add(`"` + strings.Repeat("a", n) + s + `and some more"`)
+			f.Add(`"\"` + strings.Repeat("a", n) + s + `and\"then\"more"`)
+			f.Add(`"\"key\":\"` + strings.Repeat("a", n) + s + `"`)
 		}
 	}
 	f.Fuzz(func(t *testing.T, text string) {
