@@ -1,15 +1,12 @@
 package mcpd
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"sync"
 	"sync/atomic"
 
 	"github.com/mcpd-go/mcpd/internal/wording"
-
-	"github.com/mcpd-go/mcpd/price"
 )
 
 // A Budget limits the model calls beneath a context. A zero field is no limit, and
@@ -104,9 +101,10 @@ func AdmitCall(ctx context.Context) (context.Context, error) {
 // those of nested runs included. It knows the calls of this package's builders and
 // of package provider, and not those that come from OpenTelemetry.
 func (r *Run) Spent() Spent {
-	if r == nil {
+	if r == nil || !r.Recording() {
 		return Spent{}
 	}
+	r.own.rec.delivery.drain(intakeOnly) // see chargeCall
 	r.own.spentMu.Lock()
 	defer r.own.spentMu.Unlock()
 	return r.own.spent
@@ -127,12 +125,6 @@ type budget struct {
 // An admission stands for a call that AdmitCall has counted already.
 type admission struct {
 	used atomic.Bool // that call has ended
-}
-
-// A charge is what one model call adds.
-type charge struct {
-	Spent
-	costUnknown, tokensUnknown string
 }
 
 // checkBudget asks every budget of ctx, and adds reserve to them if all agree.
@@ -186,66 +178,4 @@ func (b *budget) refusal() string {
 		return fmt.Sprintf("the limit of %d tokens cannot be kept, since %s", limit.Tokens, b.tokensUnknown)
 	}
 	return ""
-}
-
-// chargeFor returns the charge for a model call that has ended and been priced.
-func chargeFor(s *SpanRecord) charge {
-	c := charge{Spent: Spent{Calls: 1}}
-	if s.Usage != nil {
-		c.Tokens = s.Usage.Total()
-	}
-	if s.CostUSD != nil {
-		c.USD = *s.CostUSD
-	}
-	unanswered := s.Status == StatusCancelled && s.Chunks == 0 && s.Usage == nil
-	if s.Status == StatusError || unanswered {
-		return c
-	}
-	if s.Usage == nil {
-		c.tokensUnknown = fmt.Sprintf("a call to %q is unmetered: it reported no usage", s.Model)
-	}
-	if s.CostUSD == nil {
-		c.Unpriced = 1
-		c.costUnknown = cmp.Or(c.tokensUnknown, fmt.Sprintf("the model %q is unpriced: the built-in prices are from %s; give its price in Options.Prices", s.Model, price.Date))
-	}
-	return c
-}
-
-// unrecordedCharge is the charge for a call that no recorder sees.
-func unrecordedCharge() charge {
-	const why = "a call was unmetered: it was outside any run, and had no recorder"
-	return charge{Spent: Spent{Calls: 1, Unpriced: 1}, costUnknown: why, tokensUnknown: why}
-}
-
-// chargeBudgets adds c to every budget of the context that v is from.
-func (v *contextValues) chargeBudgets(c charge) {
-	if v.budget == nil {
-		return
-	}
-	if v.admission != nil && v.admission.used.CompareAndSwap(false, true) {
-		c.Calls = 0
-	}
-	v.budget.mu.Lock()
-	defer v.budget.mu.Unlock()
-	for b := v.budget; b != nil; b = b.outer {
-		b.spent.add(c.Spent)
-		b.costUnknown = cmp.Or(b.costUnknown, c.costUnknown)
-		b.tokensUnknown = cmp.Or(b.tokensUnknown, c.tokensUnknown)
-	}
-}
-
-// chargeRuns adds spent to the run of sc and to those that it nests in.
-func (sc *scope) chargeRuns(spent Spent) {
-	for ; sc != nil; sc = sc.outer {
-		sc.spentMu.Lock()
-		sc.spent.add(spent)
-		sc.spentMu.Unlock()
-	}
-}
-
-func (s *Spent) add(more Spent) {
-	s.USD += more.USD
-	s.Tokens += more.Tokens
-	s.Calls += more.Calls
-	s.Unpriced += more.Unpriced
 }

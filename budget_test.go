@@ -145,3 +145,23 @@ func TestCallThatIsRecordedTwiceIsSpentOnce(t *testing.T) {
 	assert.Equal(t, 1, spent.Calls)
 	assert.InDelta(t, 0.01, spent.USD, 1e-12)
 }
+
+func TestSpentIsUpToDateWithoutABudget(t *testing.T) {
+	r, other := newRig(t, mcpd.Options{}), newRig(t, mcpd.Options{})
+	ctx, run := r.StartAgent(t.Context(), "agent", mcpd.Correlation{})
+	nestedCtx, nested := r.StartAgent(ctx, "nested", mcpd.Correlation{})
+	foreignCtx, foreign := other.StartAgent(nestedCtx, "foreign", mcpd.Correlation{})
+	for i, ctx := range []context.Context{ctx, nestedCtx, foreignCtx} {
+		cent(ctx)
+		spent := run.Spent()
+		assert.Equal(t, i+1, spent.Calls)
+		assert.EqualValues(t, 1400*(i+1), spent.Tokens)
+		assert.InDelta(t, 0.01*float64(i+1), spent.USD, 1e-12)
+	}
+	assert.Equal(t, []int{2, 1}, []int{nested.Spent().Calls, foreign.Spent().Calls})
+
+	_, unmetered := mcpd.StartInference(ctx, mcpd.ModelRequest{Model: "m"})
+	unmetered.End(nil)
+	require.NoError(t, r.Close())
+	assert.Equal(t, 1, run.Spent().Unpriced)
+}

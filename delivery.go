@@ -324,6 +324,7 @@ func (d *delivery) dispatch(p *pendingBatch, intakeBytes int) []error {
 	}
 	admitted := b.finished()
 	errs, refusals := d.pipeline.clean(&b)
+	chargeCleaned(p.ended, b.Spans)
 	clean := d.prepare(b)
 
 	d.mu.Lock()

@@ -225,28 +225,6 @@ func (s *Span) finishCall(status Status) {
 	}
 }
 
-// chargeCall adds a call that has ended to what its runs and budgets have spent.
-// They need its cost at once, so it is priced here, ahead of the pipeline.
-func (s *Span) chargeCall(status Status) {
-	c := s.call
-	rec := s.scope.rec
-	record := SpanRecord{Kind: s.kind, Start: s.start, Status: status}
-	c.fill(&record)
-	pricing := pass{pipeline: rec.pipeline}
-	pricing.bill(&record)
-	rec.reporter.report(pricing.warnings...)
-	c.usage = record.Usage
-	c.cost = record.CostUSD
-	c.costSource = record.CostSource
-	c.approximate = record.CostApproximate
-	c.caveats = record.CostCaveats
-	c.basis = record.CostBasis
-
-	charge := chargeFor(&record)
-	s.scope.chargeRuns(charge.Spent)
-	s.values.chargeBudgets(charge)
-}
-
 func (c *call) fill(dst *SpanRecord) {
 	dst.Name = cmp.Or(c.requestModel, c.model, string(dst.Kind))
 	dst.Provider = c.provider

@@ -66,6 +66,7 @@ type pass struct {
 	lastName        struct{ raw, clean string }
 	lastCorrelation struct{ raw, clean Correlation }
 	lastLabels      struct{ raw, clean map[string]string }
+	cleanCallIDs    [32]string // some recent ones, by their last byte
 }
 
 // clean makes b fit for the sinks. It returns warnings about the records that it
@@ -130,7 +131,7 @@ func (c *pass) cleanSpan(s *SpanRecord) error {
 		c.cleanNames(&s.Scope)
 	}
 	s.Model = cmp.Or(s.Model, s.RequestModel)
-	s.ToolCallID = c.cleanID(s.ToolCallID)
+	s.ToolCallID = c.cleanCallID(s.ToolCallID)
 	s.ResponseID = c.cleanID(s.ResponseID)
 
 	s.Attributes = c.cleanAttrs(s.Attributes)

@@ -112,6 +112,23 @@ func (p *pipeline) cleanID(id string) string {
 	return p.redactor.ID(id)
 }
 
+// cleanCallID is cleanID for the id of a tool call, which comes again in every later
+// model call of its run.
+func (c *pass) cleanCallID(id string) string {
+	if id == "" {
+		return ""
+	}
+	known := &c.cleanCallIDs[int(id[len(id)-1])%len(c.cleanCallIDs)]
+	if id == *known {
+		return id
+	}
+	clean := c.cleanID(id)
+	if clean == id {
+		*known = id
+	}
+	return clean
+}
+
 // cleanCorrelation fills in the recorder's defaults, and cleans each id.
 func (c *pass) cleanCorrelation(corr *Correlation) {
 	last := &c.lastCorrelation
@@ -239,18 +256,18 @@ func (p *pipeline) sensitiveText(key string, value any) (text string, sensitive 
 	return string(lenient.Marshal(value)), true
 }
 
-func (p *pipeline) cleanPayload(v *Payload) {
+func (c *pass) cleanPayload(v *Payload) {
 	switch {
 	case len(v.Messages) > 0:
 		v.Text = ""
 		v.JSON = ""
 		for i := range v.Messages {
-			p.cleanMessage(&v.Messages[i])
+			c.cleanMessage(&v.Messages[i])
 		}
 	case v.Text != "":
-		*v = Payload{Text: p.cleanText(v.Text)}
+		*v = Payload{Text: c.cleanText(v.Text)}
 	case v.JSON != "":
-		*v = jsonPayload(p.cleanJSON(v.JSON))
+		*v = jsonPayload(c.cleanJSON(v.JSON))
 	}
 }
 
@@ -269,11 +286,11 @@ func jsonPayload(j RawJSON) Payload {
 	return Payload{JSON: j}
 }
 
-func (p *pipeline) cleanMessage(m *Message) {
+func (c *pass) cleanMessage(m *Message) {
 	if m.Role != RoleUser && m.Role != RoleAssistant && m.Role != RoleTool && m.Role != RoleSystem {
-		p.cleanNames(&m.Role)
+		c.cleanNames(&m.Role)
 	}
-	p.cleanNames(&m.Name)
+	c.cleanNames(&m.Name)
 	for i := range m.Parts {
 		part := &m.Parts[i]
 		switch part.Type {
@@ -281,17 +298,17 @@ func (p *pipeline) cleanMessage(m *Message) {
 		case PartBlob, PartURI:
 			inlineToReference(part)
 		default:
-			p.cleanNames((*string)(&part.Type))
+			c.cleanNames((*string)(&part.Type))
 		}
-		part.Content = p.cleanText(part.Content)
+		part.Content = c.cleanText(part.Content)
 		if hasOnlyContent(part) {
 			continue
 		}
-		part.URI = p.cleanText(part.URI)
-		part.ID = p.cleanID(part.ID)
-		part.Arguments = p.cleanJSON(part.Arguments)
-		part.Response = p.cleanJSON(part.Response)
-		p.cleanNames(&part.Name, &part.MIMEType, &part.Digest)
+		part.URI = c.cleanText(part.URI)
+		part.ID = c.cleanCallID(part.ID)
+		part.Arguments = c.cleanJSON(part.Arguments)
+		part.Response = c.cleanJSON(part.Response)
+		c.cleanNames(&part.Name, &part.MIMEType, &part.Digest)
 	}
 }
 

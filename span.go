@@ -38,14 +38,15 @@ type Span struct {
 	slot int32                    // place in openSpans.unswept plus one; guarded by openSpans.mu
 	otel atomic.Pointer[otelSpan] // made when OpenTelemetry first asks
 
-	mu       sync.Mutex
-	ended    bool
-	written  bool // the sinks have been sent the open span as it stands
-	revision int32
-	parent   SpanID        // zero on a root
-	duration time.Duration // until the end, or else until it was last written
-	attrs    Attrs
-	detail   *detail
+	mu        sync.Mutex
+	ended     bool
+	written   bool // the sinks have been sent the open span as it stands
+	uncharged bool // it is a model call, and has yet to be added to its runs; see chargeCall
+	revision  int32
+	parent    SpanID        // zero on a root
+	duration  time.Duration // until the end, or else until it was last written
+	attrs     Attrs
+	detail    *detail
 }
 
 // detail holds what most spans lack, to keep them small.
