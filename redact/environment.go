@@ -81,17 +81,16 @@ func (r *Redactor) variableSecret(name, value string) string {
 		return ""
 	}
 	// The password in an address is a secret whatever the variable is called.
-	address, err := url.Parse(value)
-	isAddress := err == nil && address.Host != ""
+	address, isAddress := parseAddress(value)
 	if isAddress {
 		if password, _ := address.User.Password(); isDistinctive(password) {
 			return password
 		}
 	}
-	if !isDistinctive(value) || strings.EqualFold(name, "PWD") {
+	if r.keyRule(name) == "" && (r.weakKeyRule(name) == "" || !hasRandomPart(value)) {
 		return ""
 	}
-	if r.keyRule(name) == "" && (r.weakKeyRule(name) == "" || !hasRandomPart(value)) {
+	if !isDistinctive(value) || strings.EqualFold(name, "PWD") {
 		return ""
 	}
 	if isAddress && !hasRandomPart(address.User.Username()+address.RequestURI()) {
@@ -101,6 +100,15 @@ func (r *Redactor) variableSecret(name, value string) string {
 		return ""
 	}
 	return value
+}
+
+// parseAddress parses a URL that has a host.
+func parseAddress(value string) (address *url.URL, ok bool) {
+	if !strings.Contains(value, "//") {
+		return nil, false
+	}
+	address, err := url.Parse(value)
+	return address, err == nil && address.Host != ""
 }
 
 // isDistinctive reports whether v is long and odd enough to be masked wherever

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"sync"
 	"time"
 
@@ -41,6 +42,10 @@ type Store struct {
 	tombstones map[backend.TombstoneKey]backend.Tombstone
 	bytes      int64 // of traces; texts has its own count
 	evicted    store.Deleted
+
+	// These serve descend. touched keeps the compiler from dropping its reads.
+	batch   [26]indexEntry
+	touched byte
 }
 
 // An indexEntry lists a trace by time under one key: an id's, or allTraces.
@@ -233,7 +238,7 @@ type visitor func(*indexEntry, *store.Projection, *codec.Reader) error
 
 // walk visits, newest first, the traces that match f and that the pager, if there is
 // one, wants. It stops at the first error.
-func (s *Store) walk(f *backend.Filter, pager *backend.Pager, matcher *packed.Matcher, visit visitor) (err error) {
+func (s *Store) walk(f *backend.Filter, pager *backend.Pager, matcher *packed.Matcher, visit visitor) error {
 	s.project()
 	from := indexEntry{key: allTraces, Position: backend.Newest(f, pager)}
 	if id := f.IndexedID(); id != "" {
@@ -243,22 +248,61 @@ func (s *Store) walk(f *backend.Filter, pager *backend.Pager, matcher *packed.Ma
 
 	// These are declared once, since they escape.
 	var (
-		current    indexEntry
 		projection store.Projection
 		reader     codec.Reader
 	)
-	s.index.DescendLessOrEqual(from, func(e indexEntry) bool {
-		if e.key != from.key || e.Key < f.From || pager != nil && pager.Passed(e.Position) {
-			return false
+	for e := range s.descend(from) {
+		if e.Key < f.From || pager != nil && pager.Passed(e.Position) {
+			break
 		}
 		reader = codec.Reader{Data: e.summary}
-		if matcher.Match(&reader, e.Position, &projection.Summary) && hasText(e.trace) {
-			current = e
-			err = visit(&current, &projection, &reader)
+		if !matcher.Match(&reader, e.Position, &projection.Summary) || !hasText(e.trace) {
+			continue
 		}
-		return err == nil
-	})
-	return err
+		if err := visit(e, &projection, &reader); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// descend yields the entries under one key, from a position back in time.
+//
+// Summaries lie all over the heap. So it takes several entries at a time, and reads a
+// little of each summary first: the processor then waits for them all at once, which
+// halves the time of a large scan.
+func (s *Store) descend(from indexEntry) iter.Seq[*indexEntry] {
+	return func(yield func(*indexEntry) bool) {
+		const cacheLine = 64
+		batch := s.batch[:0]
+		flush := func() bool {
+			for i := range batch {
+				for at := 0; at < min(len(batch[i].summary), 4*cacheLine); at += cacheLine {
+					s.touched += batch[i].summary[at]
+				}
+			}
+			for i := range batch {
+				if !yield(&batch[i]) {
+					return false
+				}
+			}
+			batch = batch[:0]
+			return true
+		}
+		defer clear(s.batch[:])
+		more := true
+		s.index.DescendLessOrEqual(from, func(e indexEntry) bool {
+			if e.key != from.key {
+				return false
+			}
+			batch = append(batch, e)
+			more = len(batch) < cap(batch) || flush()
+			return more
+		})
+		if more {
+			flush()
+		}
+	}
 }
 
 // Close drops all that the store holds.
