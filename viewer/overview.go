@@ -153,31 +153,32 @@ func labelDimensions(runs []store.Summary) (dimensions []store.Dimension) {
 }
 
 func (h *handler) addFigures(ctx context.Context, p *overviewPage, percentile string) error {
-	statistics := func(limit int, by ...store.Dimension) (*store.Stats, error) {
+	queries := newQueries(ctx)
+	ask := func(answer **store.Stats, limit int, by ...store.Dimension) {
 		o := p.Period.bucketing
 		o.By = by
 		o.Limit = limit
-		return store.Statistics(ctx, h.store, p.query, &o)
+		queries.start(func(ctx context.Context) (err error) {
+			*answer, err = store.Statistics(ctx, h.store, p.query, &o)
+			return err
+		})
 	}
-	runs, err := statistics(0, store.ByTime)
-	if err != nil {
+	var runs, overTime *store.Stats
+	ask(&runs, 0, store.ByTime)
+	ask(&overTime, 0, store.ByTime, p.By)
+	others := slices.DeleteFunc([]store.Dimension{store.ByModel, store.ByName, store.ByTool}, func(by store.Dimension) bool { return by == p.By })
+	tables := make([]*store.Stats, 1+len(others))
+	for i, by := range append([]store.Dimension{p.By}, others...) {
+		ask(&tables[i], maxGroups, by)
+	}
+	if err := queries.wait(); err != nil {
 		return err
 	}
+
 	p.Total = runs.Total
 	p.drawRuns(runs)
-
-	others := slices.DeleteFunc([]store.Dimension{store.ByModel, store.ByName, store.ByTool}, func(by store.Dimension) bool { return by == p.By })
-	for _, by := range append([]store.Dimension{p.By}, others...) {
-		stats, err := statistics(maxGroups, by)
-		if err != nil {
-			return err
-		}
+	for _, stats := range tables {
 		p.Tables = append(p.Tables, p.newTable(stats))
-	}
-
-	overTime, err := statistics(0, store.ByTime, p.By)
-	if err != nil {
-		return err
 	}
 	p.chooseSeries(&h.colours, overTime)
 	p.drawGroups(percentile)

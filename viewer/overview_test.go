@@ -1,7 +1,9 @@
 package viewer_test
 
 import (
+	"context"
 	"fmt"
+	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
@@ -14,6 +16,8 @@ import (
 
 	"github.com/mcpd-go/mcpd"
 	"github.com/mcpd-go/mcpd/internal/wording"
+	"github.com/mcpd-go/mcpd/store"
+	"github.com/mcpd-go/mcpd/viewer"
 )
 
 // mixedSite holds runs that each call several of ten models, some through a sub-agent.
@@ -119,4 +123,22 @@ func TestALongSessionIsPaged(t *testing.T) {
 	require.Len(t, questions, 120)
 	assert.Equal(t, "120", questions[119])
 	assert.Contains(t, s.get("/api/session?"+url.Values{"id": {"s"}, "offset": {"119"}, "limit": {"5"}}.Encode()), "question 120")
+}
+
+// brokenStore lists traces a page at a time, but panics in a scan.
+type brokenStore struct{ store.Store }
+
+func (brokenStore) Scan(context.Context, store.Query, func(*store.Projection) error) error {
+	panic("a bug")
+}
+
+func (brokenStore) ScanSummaries(context.Context, store.Query, func(*store.Summary) error) error {
+	panic("a bug")
+}
+
+func TestAStoreThatPanicsFailsOnlyThePage(t *testing.T) {
+	h := viewer.Handler(brokenStore{mixedSite(t).store}, &viewer.Options{Authorize: anyone})
+	for _, page := range []string{"/overview", "/sessions"} {
+		assert.Equal(t, http.StatusInternalServerError, send(h, http.MethodGet, page, "").Code, page)
+	}
 }

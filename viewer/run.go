@@ -23,6 +23,8 @@ const maxRecords = 500
 type runPage struct {
 	frame
 	runRow
+	// Version changes whenever the run's summary does.
+	Version   uint32
 	Failure   failure
 	Origin    mcpd.SpanID // of the failure
 	Waterfall *waterfall
@@ -36,9 +38,8 @@ type runPage struct {
 	Review *reviewForm
 }
 
-// Version changes whenever the run's summary does.
-func (p *runPage) Version() uint32 {
-	data, _ := json.Marshal(p.Summary) // a stored summary always can be
+func versionOf(s *store.Summary) uint32 {
+	data, _ := json.Marshal(s) // a stored summary always can be
 	return crc32.ChecksumIEEE(data)
 }
 
@@ -143,6 +144,7 @@ func (h *handler) runPage(r *request) error {
 	p := &runPage{
 		frame:   r.frame(cmp.Or(s.Name, "Trace "+s.TraceID.String()), "runs"),
 		runRow:  newRunRow(s),
+		Version: versionOf(s),
 		Failure: failureOf(s, t.nodes),
 	}
 	selected := p.Failure.origin

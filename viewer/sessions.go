@@ -52,22 +52,27 @@ func (h *handler) sessionsPage(r *request) error {
 	if redirected || err != nil {
 		return err
 	}
-	found, err := store.Sessions(r.Context(), h.store, p.query, sessionOptions(r))
-	if err != nil {
+	var found store.Page[store.Session]
+	queries := newQueries(r.Context())
+	queries.start(func(ctx context.Context) (err error) {
+		found, err = store.Sessions(ctx, h.store, p.query, sessionOptions(r))
+		return err
+	})
+	queries.start(func(ctx context.Context) (err error) {
+		// The rates of the sessions in one state would say nothing.
+		p.Rates, err = store.SessionStatistics(ctx, h.store, p.query, nil)
+		return err
+	})
+	if err := queries.wait(); err != nil {
 		return err
 	}
+
 	var lastStart time.Time
 	for _, s := range found.Items {
 		p.Sessions = append(p.Sessions, sessionRow{Session: s})
 		lastStart = s.Start
 	}
 	p.Next = found.Next
-
-	// The rates of the sessions in one state would say nothing.
-	p.Rates, err = store.SessionStatistics(r.Context(), h.store, p.query, nil)
-	if err != nil {
-		return err
-	}
 	if lastStart.IsZero() && p.Rates.Sessions+p.Rates.RunsWithoutSession > 0 {
 		lastStart = p.now // the store is not empty, so it must not be searched whole
 	}

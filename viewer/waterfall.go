@@ -142,9 +142,13 @@ type waterfall struct {
 	start, end time.Time
 }
 
+// A row embeds nothing, since a template takes many times as long over a promoted field.
 type row struct {
-	spanFacts
-	Class string
+	Facts  spanFacts
+	SpanID mcpd.SpanID
+	Kind   mcpd.Kind
+	Family mcpd.Family
+	Class  string
 	// Why is the span's error, unless it only passes on one from beneath.
 	Why           string
 	Level, Indent int
@@ -152,6 +156,7 @@ type row struct {
 	Above                    mcpd.SpanID
 	Foldable, Folded         bool
 	Selected, Found, IsRetry bool
+	Streamed                 bool
 	// Wait is the part of Bar before the first token, and Stream the rest.
 	Bar, Wait, Stream bar
 }
@@ -187,15 +192,19 @@ func (w *waterfall) row(nodes []*store.Node, at int) row {
 	n := nodes[at]
 	s := n.Span
 	r := row{
-		spanFacts: factsOf(n),
-		Class:     string(s.Status),
-		Why:       ownError(nodes, at),
-		Level:     n.Depth + 1,
-		Indent:    indent * min(n.Depth, maxIndent),
-		Foldable:  hasRowsBeneath(nodes, at),
-		Folded:    w.folded(n),
-		Found:     w.finds(s),
-		IsRetry:   slices.ContainsFunc(s.Links, func(l mcpd.Link) bool { return l.Relation == mcpd.LinkRetryOf }),
+		Facts:    factsOf(n),
+		SpanID:   s.SpanID,
+		Kind:     s.Kind,
+		Family:   s.Kind.Family(),
+		Streamed: s.TimeToFirstToken > 0,
+		Class:    string(s.Status),
+		Why:      ownError(nodes, at),
+		Level:    n.Depth + 1,
+		Indent:   indent * min(n.Depth, maxIndent),
+		Foldable: hasRowsBeneath(nodes, at),
+		Folded:   w.folded(n),
+		Found:    w.finds(s),
+		IsRetry:  slices.ContainsFunc(s.Links, func(l mcpd.Link) bool { return l.Relation == mcpd.LinkRetryOf }),
 	}
 	if n.Parent != nil {
 		r.Above = n.Parent.Span.SpanID
@@ -212,7 +221,7 @@ func (w *waterfall) row(nodes []*store.Node, at int) row {
 	from := min(max(w.position(s.Start), 0), 1-leastWidth)
 	to := max(w.position(end), from+leastWidth)
 	r.Bar = barOf(from, to)
-	if s.TimeToFirstToken > 0 {
+	if r.Streamed {
 		firstToken := min(max(w.position(s.Start.Add(s.TimeToFirstToken)), from), to)
 		r.Wait = barOf(from, firstToken)
 		r.Stream = barOf(firstToken, to)

@@ -29,12 +29,21 @@ import (
 const (
 	// maxStale is how many stale starts a chunk may have.
 	maxStale = 32
-	// The newest traces stay out of chunks, since scores and late spans mostly go to them.
-	newestUncovered = columns.ChunkSize / 4
 	// changesPerSweep is how many traces a store changes before it looks for gaps to fill.
 	changesPerSweep = chunks.MinSize
 	// After filling gaps, upkeep rests this many times as long as it kept writers waiting.
 	sweepRest = 8
+)
+
+// A headRule says when the traces after the last chunk get one: when enough are left
+// once the newest have been skipped.
+type headRule struct{ skip, enough int }
+
+var (
+	// While a store is in use, scores and late spans mostly go to its newest traces.
+	whileWriting = headRule{skip: columns.ChunkSize / 4, enough: columns.ChunkSize}
+	// What comes after Close is mostly reading.
+	atClose = headRule{enough: chunks.MinSize}
 )
 
 // A chunkEntry describes a chunk. Its key is the first start that it covers.
@@ -111,8 +120,16 @@ func gapsBetween(entries []chunkEntry, within chunks.Range) []chunks.Range {
 
 // chunkWork counts a store's changes to settled traces, and the work that they cause.
 type chunkWork struct {
+	wrote   atomic.Bool  // there has been a change
 	changes atomic.Int64 // since the last sweep began
 	busy    atomic.Int64 // the nanoseconds that it has spent on making chunks
+}
+
+func (w *chunkWork) add(changes int) {
+	if changes > 0 {
+		w.wrote.Store(true)
+		w.changes.Add(int64(changes))
+	}
 }
 
 func (w *chunkWork) due() bool { return w.changes.Load() >= changesPerSweep }
@@ -127,7 +144,7 @@ func (tx *writeTx) noteChangedStart(e *entry) {
 // invalidateChunks marks or drops the chunks that the transaction puts out of date.
 func (tx *writeTx) invalidateChunks() error {
 	starts := slices.Compact(slices.Sorted(slices.Values(tx.changedStarts)))
-	tx.store.chunkWork.changes.Add(int64(len(starts)))
+	tx.store.chunkWork.add(len(starts))
 	affected := chunks.Always
 	if !tx.erasing() {
 		if len(starts) == 0 {
@@ -169,7 +186,7 @@ func (tx *writeTx) dropChunk(c *chunkEntry) {
 		}
 		return ours, nil
 	})
-	tx.store.chunkWork.changes.Add(changesPerSweep)
+	tx.store.chunkWork.add(changesPerSweep)
 	tx.changed = true
 }
 
@@ -177,7 +194,7 @@ func (tx *writeTx) dropChunk(c *chunkEntry) {
 // writes all over the file drop chunks as fast as they are made.
 func (s *Store) sweepAndRest(ctx context.Context) error {
 	before := s.chunkWork.busy.Load()
-	if err := s.buildChunks(ctx); err != nil {
+	if err := s.buildChunks(ctx, whileWriting); err != nil {
 		return err
 	}
 	select {
@@ -192,25 +209,25 @@ func (s *Store) sweepAndRest(ctx context.Context) error {
 // import it takes the time that this needs, which is little beside that of the import.
 func (s *Store) buildLastChunks() {
 	const timePerChange = 50 * time.Microsecond
-	changes := s.chunkWork.changes.Load()
-	if changes == 0 {
+	if !s.chunkWork.wrote.Load() {
 		return
 	}
+	changes := s.chunkWork.changes.Load()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second+time.Duration(changes)*timePerChange)
 	defer cancel()
-	_ = s.buildChunks(ctx) // they only make reads faster
+	_ = s.buildChunks(ctx, atClose) // they only make reads faster
 }
 
 // buildChunks fills the gaps between chunks once, from the newest down, with one
 // transaction for each chunk.
-func (s *Store) buildChunks(ctx context.Context) error {
+func (s *Store) buildChunks(ctx context.Context, head headRule) error {
 	left := s.chunkWork.changes.Swap(0)
 	defer func() { s.chunkWork.changes.Add(left) }() // if it ends early
 	for within := chunks.Always; ; {
 		var next chunks.Range
 		found := false
 		err := s.view(ctx, func(tx *readTx) (err error) {
-			next, found, err = tx.planChunk(within)
+			next, found, err = tx.planChunk(within, head)
 			return err
 		})
 		if err != nil {
@@ -233,7 +250,7 @@ func (s *Store) buildChunks(ctx context.Context) error {
 }
 
 // planChunk returns the newest range within r that should get a chunk.
-func (tx *readTx) planChunk(r chunks.Range) (next chunks.Range, found bool, err error) {
+func (tx *readTx) planChunk(r chunks.Range, head headRule) (next chunks.Range, found bool, err error) {
 	// A deletion that is under way would drop the chunk again.
 	st, err := readState(tx.bucket(metaBucket))
 	if err != nil || !st.derivedBy(tx.store.rules) || st.hasRemains() {
@@ -245,7 +262,7 @@ func (tx *readTx) planChunk(r chunks.Range) (next chunks.Range, found bool, err 
 	}
 	entries = slices.DeleteFunc(entries, func(c chunkEntry) bool { return c.version < columns.Version })
 	for _, gap := range slices.Backward(gapsBetween(entries, r)) {
-		next, found, err = tx.planChunkInGap(gap)
+		next, found, err = tx.planChunkInGap(gap, head)
 		if found || err != nil {
 			break
 		}
@@ -253,13 +270,13 @@ func (tx *readTx) planChunk(r chunks.Range) (next chunks.Range, found bool, err 
 	return next, found, err
 }
 
-func (tx *readTx) planChunkInGap(gap chunks.Range) (next chunks.Range, found bool, err error) {
+func (tx *readTx) planChunkInGap(gap chunks.Range, head headRule) (next chunks.Range, found bool, err error) {
 	const size = columns.ChunkSize
 	skip := 0
 	enough := chunks.MinSize
 	if gap.To == chunks.Always.To {
-		skip = newestUncovered
-		enough = size
+		skip = head.skip
+		enough = head.enough
 	}
 	var starts []int64 // from the newest down, each as often as its trace weighs
 	var summary store.Summary
@@ -291,7 +308,7 @@ func (tx *readTx) planChunkInGap(gap chunks.Range) (next chunks.Range, found boo
 	case starts[size-1] != last:
 		next.From = starts[size-1]
 	case last > gap.From: // too many traces start together for one chunk
-		return tx.planChunkInGap(chunks.Range{From: gap.From, To: last - 1})
+		return tx.planChunkInGap(chunks.Range{From: gap.From, To: last - 1}, head)
 	default:
 		return next, false, nil
 	}

@@ -57,7 +57,7 @@ func (tx *writeTx) putBlock(number uint64, kind blockKind, data []byte) {
 	job.kind = kind
 	job.data = append(job.data, data...)
 	rules := tx.store.rules
-	c.running.Go(func() {
+	work := func() {
 		job.err = guard(func() error {
 			job.compressed = c.zstd.EncodeAll(job.data, job.compressed)
 			if kind == textBlock {
@@ -65,7 +65,12 @@ func (tx *writeTx) putBlock(number uint64, kind blockKind, data []byte) {
 			}
 			return nil
 		})
-	})
+	}
+	if len(data) < maxOpenTail {
+		work() // it would take longer to wake another core
+	} else {
+		c.running.Go(work)
+	}
 }
 
 // awaitBlocks waits for the blocks that are being compressed, and puts them.

@@ -44,7 +44,7 @@ func (s *Store) delete(ctx context.Context, d *backend.Deletion, deleted *store.
 	if err := s.purge(ctx); err != nil {
 		return err
 	}
-	_ = s.buildChunks(ctx) // they only make reads faster
+	_ = s.buildChunks(ctx, whileWriting) // they only make reads faster
 	return nil
 }
 

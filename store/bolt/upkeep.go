@@ -100,7 +100,7 @@ func (s *Store) finishUpkeep(ctx context.Context) error {
 	if err := s.purge(ctx); err != nil {
 		return err
 	}
-	return s.buildChunks(ctx)
+	return s.buildChunks(ctx, whileWriting)
 }
 
 // holdTime is how long one transaction of long work should keep other writers

@@ -78,7 +78,7 @@ func TestPackagesKnowOnlyTheirJob(t *testing.T) {
 		".":                        {"./internal/modelapi", "./internal/vocab", "./store", "go.opentelemetry.io/otel/sdk"},
 		"./internal/modelapi":      {"./provider", "./internal/vocab", "go.opentelemetry.io/collector"},
 		"./provider":               {"./internal/vocab"},
-		"./provider/internal/link": {"./internal/modelapi", "./internal/tape"},
+		"./provider/internal/link": {"./internal/modelapi"},
 		"./store":                  {"./store/backend", "./store/internal/packed", "./internal/modelapi"},
 		"./store/backend":          {"./store/internal/packed", "./store/internal/chunks"},
 		"./internal/wording":       {"./store", "./internal/term"},
