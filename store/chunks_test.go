@@ -6,7 +6,9 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -178,5 +180,83 @@ func TestChunksOfAwkwardTraces(t *testing.T) {
 			assert.Equal(t, want, got)
 			assert.Equal(t, c.runs*c.calls, got.Total.ModelCalls)
 		})
+	}
+}
+
+// reopened writes runs to a new file, closes it and opens it for reading.
+func reopened(t *testing.T, b mcpd.Batch) *bolt.Store {
+	path := filepath.Join(t.TempDir(), "traces.db")
+	file, err := bolt.Open(path, nil)
+	require.NoError(t, err)
+	require.NoError(t, file.Write(t.Context(), b))
+	require.NoError(t, file.Close())
+
+	file, err = bolt.Open(path, &bolt.Options{ReadOnly: true})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, file.Close()) })
+	return file
+}
+
+func TestCloseLeavesAChunkOfTheNewestTraces(t *testing.T) {
+	rng := rand.New(rand.NewPCG(7, 8))
+	var b mcpd.Batch
+	for n := range columns.ChunkSize / 2 {
+		b.Spans = append(b.Spans, smallRun(rng, n)...)
+	}
+	file := reopened(t, b)
+	assert.Positive(t, chunksRead(t, file))
+
+	want, err := store.Statistics(t.Context(), rowsOnly{file, file}, store.Query{}, nil)
+	require.NoError(t, err)
+	got, err := store.Statistics(t.Context(), file, store.Query{}, nil)
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
+}
+
+// A file is scanned for sessions in parts, and the turns of each session lie in all of them.
+func TestSessionsAddUpAcrossChunks(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
+	ctx := t.Context()
+	rng := rand.New(rand.NewPCG(9, 10))
+	var b mcpd.Batch
+	for n := range 6 * columns.ChunkSize {
+		run := smallRun(rng, n)
+		if rng.IntN(10) > 0 {
+			session := strconv.Itoa(rng.IntN(400))
+			run[0].Correlation.SessionID = session
+			run[1].Correlation.SessionID = session
+		}
+		if rng.IntN(4) == 0 {
+			run[0].Status = mcpd.StatusError
+		}
+		b.Spans = append(b.Spans, run...)
+	}
+	file := reopened(t, b)
+	splits, err := file.Splits(ctx, store.Query{}, 3)
+	require.NoError(t, err)
+	require.Len(t, splits, 2)
+
+	options := &store.SessionOptions{Now: epoch.Add(90 * time.Minute)}
+	for name, q := range map[string]store.Query{
+		"all":           {},
+		"many sessions": {Since: epoch.Add(500 * time.Second), Until: epoch.Add(3500 * time.Second), Model: "small"},
+		"few sessions":  {MinDuration: 895 * time.Millisecond},
+		"from a split":  {Since: splits[0]},
+		"up to a split": {Until: splits[1]},
+	} {
+		wantRates, err := store.SessionStatistics(ctx, rowsOnly{file, file}, q, options)
+		require.NoError(t, err)
+		require.Positive(t, wantRates.Sessions, name)
+		gotRates, err := store.SessionStatistics(ctx, file, q, options)
+		require.NoError(t, err)
+		assert.Equal(t, wantRates, gotRates, name)
+
+		q.Sort = store.SortCost
+		q.Limit = 1000
+		want, err := store.Sessions(ctx, rowsOnly{file, file}, q, options)
+		require.NoError(t, err)
+		got, err := store.Sessions(ctx, file, q, options)
+		require.NoError(t, err)
+		assert.Equal(t, want, got, name)
 	}
 }

@@ -260,3 +260,12 @@ func TestExchange(t *testing.T) {
 		assert.Equal(t, c.want, [2]string{question, answer}, name)
 	}
 }
+
+func TestSummarizeGivesTheSummaryOfTheSpans(t *testing.T) {
+	trace := assemble(mcpd.Batch{Spans: supportRun().Spans})
+	require.Equal(t, 2, trace.Summary.ModelCalls)
+	want := trace.Summary
+	want.State = ""
+	assert.Equal(t, want, store.Summarize(trace.Tree()))
+	assert.Zero(t, store.Summarize(nil).SpanCount)
+}

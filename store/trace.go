@@ -59,7 +59,8 @@ func Assemble(id mcpd.TraceID, records mcpd.Batch, now time.Time) *Trace {
 func (t *Trace) Tree() []*Node { return deriveTree(t.Spans, new(nodeRoom)) }
 
 // Summarize returns what the summary of a trace would be if it had only the spans of a
-// [Trace.Tree]. It spares deriving that again.
+// [Trace.Tree]. It spares deriving that again. State, which depends on the time of
+// reading, is left empty.
 func Summarize(tree []*Node) Summary {
 	var id mcpd.TraceID
 	if len(tree) > 0 {

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/mcpd-go/mcpd/store"
 	"github.com/mcpd-go/mcpd/store/backend"
 	"github.com/mcpd-go/mcpd/store/internal/chunks"
+	"github.com/mcpd-go/mcpd/store/internal/codec"
 	"github.com/mcpd-go/mcpd/store/internal/columns"
 	"github.com/mcpd-go/mcpd/store/internal/packed"
 )
@@ -115,6 +117,23 @@ func (s *Store) Partitions(ctx context.Context, q store.Query) ([]columns.Partit
 		})
 	}
 	return partitions, nil
+}
+
+// Splits serves [store.Sessions] and [store.SessionStatistics]. Call those instead.
+func (s *Store) Splits(ctx context.Context, q store.Query, parts int) (splits []time.Time, err error) {
+	filter, err := backend.NewFilter(q, s.opts.Now())
+	if err != nil || hasIndex(filter) || s.opts.OnDamage != nil {
+		return nil, err
+	}
+	err = s.view(ctx, func(tx *readTx) error {
+		entries, err := tx.chunksWithin(chunks.RangeOf(filter))
+		parts = min(parts, len(entries))
+		for i := 1; i < parts; i++ {
+			splits = append(splits, codec.FromNanos(entries[i*len(entries)/parts].From))
+		}
+		return err
+	})
+	return splits, s.wrap("scan", err)
 }
 
 // addMatches passes on a chunk for a filter that only the summaries can answer. It
