@@ -25,36 +25,33 @@ func toolLoops(earlier string) (calls []exchange) {
 	return calls
 }
 
+// BenchmarkLinking times the same calls with and without inference.
 func BenchmarkLinking(b *testing.B) {
 	prompt := func(size int) string {
 		return fmt.Sprintf(`{"role":"system","content":%q}`, strings.Repeat("Be brief and kind. ", size/19))
 	}
 	_, history, _ := strings.Cut(strings.TrimSuffix(dialects[0].conversation(50e3), "]}"), "[")
-	for _, c := range []struct {
-		name  string
-		calls func(*testing.B) []exchange
-	}{
-		{"prompt=2KB", func(*testing.B) []exchange { return toolLoops(prompt(2e3)) }},
-		{"prompt=50KB", func(*testing.B) []exchange { return toolLoops(prompt(50e3)) }},
-		{"history=50KB", func(*testing.B) []exchange { return toolLoops(history) }},
-		{"tau-bench", func(b *testing.B) (calls []exchange) {
-			for _, call := range shuffled(tauBench(b), 1) {
-				calls = append(calls, call)
-			}
-			return calls
-		}},
-	} {
-		for _, payloads := range []bool{false, true} {
-			for _, off := range []bool{true, false} {
-				b.Run(fmt.Sprintf("%s/payloads=%t/linked=%t", c.name, payloads, !off), func(b *testing.B) {
-					calls := c.calls(b)
-					a := quietAgent(b, mcpd.Options{NoPayloads: !payloads}, provider.Options{NoInference: off})
-					b.ReportAllocs()
-					for i := 0; b.Loop(); i++ {
-						a.send(b.Context(), calls[i%len(calls)])
-					}
-				})
-			}
+
+	b.Run("prompt=2KB", func(b *testing.B) { withAndWithoutLinking(b, toolLoops(prompt(2e3))) })
+	b.Run("prompt=50KB", func(b *testing.B) { withAndWithoutLinking(b, toolLoops(prompt(50e3))) })
+	b.Run("history=50KB", func(b *testing.B) { withAndWithoutLinking(b, toolLoops(history)) })
+	b.Run("tau-bench", func(b *testing.B) {
+		var calls []exchange
+		for _, call := range shuffled(tauBench(b), 1) {
+			calls = append(calls, call)
 		}
+		withAndWithoutLinking(b, calls)
+	})
+}
+
+func withAndWithoutLinking(b *testing.B, calls []exchange) {
+	for _, linked := range []bool{false, true} {
+		b.Run(fmt.Sprintf("linked=%t", linked), func(b *testing.B) {
+			a := quietAgent(b, mcpd.Options{}, provider.Options{NoInference: !linked})
+			b.ReportAllocs()
+			for i := 0; b.Loop(); i++ {
+				a.send(b.Context(), calls[i%len(calls)])
+			}
+		})
 	}
 }
