@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/mcpd-go/mcpd"
 	"github.com/mcpd-go/mcpd/provider"
@@ -44,14 +47,24 @@ func BenchmarkLinking(b *testing.B) {
 	})
 }
 
+// withAndWithoutLinking lets the two sides take turns, so that a busy machine slows both.
 func withAndWithoutLinking(b *testing.B, calls []exchange) {
-	for _, linked := range []bool{false, true} {
-		b.Run(fmt.Sprintf("linked=%t", linked), func(b *testing.B) {
-			a := quietAgent(b, mcpd.Options{}, provider.Options{NoInference: !linked})
-			b.ReportAllocs()
-			for i := 0; b.Loop(); i++ {
-				a.send(b.Context(), calls[i%len(calls)])
-			}
-		})
+	timeCalls := func(a *agent) time.Duration {
+		start := time.Now()
+		for _, call := range calls {
+			a.send(b.Context(), call)
+		}
+		require.NoError(b, a.rec.Flush(b.Context()))
+		return time.Since(start)
 	}
+	plain := quietAgent(b, mcpd.Options{}, provider.Options{NoInference: true})
+	linked := quietAgent(b, mcpd.Options{}, provider.Options{})
+	var without, with time.Duration
+	for b.Loop() {
+		without += timeCalls(plain)
+		with += timeCalls(linked)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(without)/float64(b.N*len(calls)), "ns/call")
+	b.ReportMetric(100*float64(with-without)/float64(without), "%added")
 }
