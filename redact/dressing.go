@@ -151,15 +151,8 @@ func nextGutter(s string, from int) substitution {
 // line is dressed, what follows the next terminal code or gutter would be
 // misread, and is left to the scan that takes the dressing off.
 func (sc *scanner) readable(s string, i int) string {
+	sc.noteLine(s, i)
 	line := &sc.seen.line
-	if i >= line.end {
-		line.start = lineStart(s, i, line.end)
-		line.end = lineEnd(s, i)
-		text := s[line.start:line.end]
-		line.dressed = isDiffMark(text, 0) || gutterLength(clip(text, 2*lookahead)) > 0 || strings.Contains(text, "\x1b[")
-		line.dressed = line.dressed && sc.dressings < maxDressings
-		sc.seen.dressedKey = sc.seen.dressedKey || line.dressed || isDiffContext(s, line.start, line.end)
-	}
 	if !line.dressed {
 		return s
 	}
@@ -167,6 +160,20 @@ func (sc *scanner) readable(s string, i int) string {
 		return s[:i+n]
 	}
 	return s[:line.end]
+}
+
+// noteLine records the bounds of the line that s[i] is in, and how it is dressed.
+func (sc *scanner) noteLine(s string, i int) {
+	line := &sc.seen.line
+	if i < line.end {
+		return
+	}
+	line.start = lineStart(s, i, line.end)
+	line.end = lineEnd(s, i)
+	text := s[line.start:line.end]
+	line.dressed = isDiffMark(text, 0) || gutterLength(clip(text, 2*lookahead)) > 0 || strings.Contains(text, "\x1b[")
+	line.dressed = line.dressed && sc.dressings < maxDressings
+	sc.seen.dressedKey = sc.seen.dressedKey || line.dressed || isDiffContext(s, line.start, line.end)
 }
 
 // isDiffContext reports whether s[start:end] may be an unchanged line of a diff, which shows no gutter.

@@ -165,6 +165,17 @@ func skipQuote(s string, i int) int {
 	return i
 }
 
+// skipTab returns the end of the tab at s[i], escaped or not, or i.
+func skipTab(s string, i int) int {
+	if at(s, i) == '\t' {
+		return i + 1
+	}
+	if p := slashesEnd(s, i); p > i && at(s, p) == 't' {
+		return p + 1
+	}
+	return i
+}
+
 // skipSpace skips white space of class c, escaped or not.
 func skipSpace(s string, i int, c class) int {
 	for {

@@ -271,7 +271,7 @@ func filterFor(keys [][]rune, secrets []string) func() *filter {
 func allAnchors() []anchor {
 	return slices.Concat(
 		shapeAnchors(), credentialAnchors(), urlAnchors(), commandAnchors(), keyAnchors(), tagAnchors(),
-		privateKeyAnchors(), loginAnchors(), tableAnchors(), pipeAnchors(),
+		privateKeyAnchors(), loginAnchors(), tableAnchors(), pipeAnchors(), credentialFileAnchors(),
 		personalAnchors(), mediaAnchors(), escapeAnchors(), stylingAnchors(), markerAnchors(),
 	)
 }
