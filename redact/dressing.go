@@ -137,6 +137,9 @@ func nextGutter(s string, from int) substitution {
 		from = nextLine(s, from)
 	}
 	for i := from; i < len(s); i = nextLine(s, i) {
+		if end := blameHeadersEnd(s, i); end > i {
+			return substitution{i, end, removed}
+		}
 		if isDiffMark(s, i) {
 			return substitution{i, i + 1, ' '} // as the diff's unchanged lines have
 		}
@@ -172,6 +175,7 @@ func (sc *scanner) noteLine(s string, i int) {
 	line.end = lineEnd(s, i)
 	text := s[line.start:line.end]
 	line.dressed = isDiffMark(text, 0) || gutterLength(clip(text, 2*lookahead)) > 0 || strings.Contains(text, "\x1b[")
+	line.dressed = line.dressed || followsBlameHeaders(s, line.start)
 	line.dressed = line.dressed && sc.dressings < maxDressings
 	sc.seen.dressedKey = sc.seen.dressedKey || line.dressed || isDiffContext(s, line.start, line.end)
 }
@@ -236,6 +240,61 @@ func blameEnd(line, word string) int {
 		}
 	}
 	return 0
+}
+
+// With --porcelain, git blame's gutter is whole lines of headers and then a tab:
+//
+//	<commit> 12 12 1
+//	author Ann
+//	…
+//	filename app.yaml
+//	<tab>the file's line
+//
+// Only the first header is repeated for a commit that has been described before.
+
+// maxBlameHeaders bounds the headers before one line of a file.
+const maxBlameHeaders = 16
+
+// blameAnchors notes a porcelain blame that shows no key, as that of a private key's file.
+func blameAnchors() []anchor {
+	note := func(sc *scanner, _ string, _ int) int {
+		sc.seen.dressedKey = true
+		sc.needsParse = true
+		return 0
+	}
+	return []anchor{exact("ter-tz ", note)} // the end of "committer-tz"
+}
+
+// isBlameCommit reports whether the line at s[i] starts with a full commit id and a line number.
+func isBlameCommit(s string, i int) bool {
+	const sha1Length, sha256Length = 40, 64
+	end := spanUpTo(s, i, sha256Length, hexDigit)
+	isCommit := end-i == sha1Length || end-i == sha256Length
+	return isCommit && at(s, end) == ' ' && is(s, end+1, digit)
+}
+
+// blameHeadersEnd returns the start of the file's line that follows the porcelain headers at s[i], or i.
+func blameHeadersEnd(s string, i int) int {
+	if !isBlameCommit(s, i) {
+		return i
+	}
+	line := i
+	for range maxBlameHeaders {
+		line = nextLine(s, line)
+		if text := skipTab(s, line); text > line {
+			return text
+		}
+	}
+	return i
+}
+
+// followsBlameHeaders reports whether the line at s[i] is a file's line in a porcelain blame.
+func followsBlameHeaders(s string, i int) bool {
+	if skipTab(s, i) == i {
+		return false
+	}
+	above := lineStart(s, lineBreakStart(s, i), max(0, i-maxRecord))
+	return isBlameCommit(s, above) || hasAt(s, above, "filename ")
 }
 
 // lineNumberEnd returns the end of the line number at line[i] with the mark

@@ -59,34 +59,50 @@ func grep(path string) func(string) string {
 	})
 }
 
+// porcelain is git blame --porcelain for a file whose commit changes every so many lines.
+func porcelain(linesPerCommit int) func(string) string {
+	const details = "author Jo Doe\nauthor-mail <jo@localhost>\nauthor-time 1741940813\nauthor-tz +0100\n" +
+		"committer Jo Doe\ncommitter-mail <jo@localhost>\ncommitter-time 1741940813\ncommitter-tz +0100\n" +
+		"summary Add the settings\nprevious 04712663a1b2c3d4e5f60718293a4b5c6d7e8f90 app.yaml\nfilename app.yaml\n"
+	return eachLine(func(n int) string {
+		header := fmt.Sprintf("4d7b6661f0e1d2c3b4a5968778695a4b3c2d1e0f %d %d", n, n)
+		if n%linesPerCommit != 0 {
+			return header + "\n\t"
+		}
+		return fmt.Sprintf("%s %d\n%s\t", header, linesPerCommit, details)
+	})
+}
+
 var gutters = map[string]func(string) string{
-	"none":          prefixed(""),
-	"cat -n":        numbered("%6d\t"),
-	"number, tab":   numbered("%d\t"),
-	"number, arrow": numbered("%4d→"),
-	"number, colon": numbered("%d: "),
-	"L number":      numbered("L%d: "),
-	"number, bar":   numbered("%3d | "),
-	"bat":           numbered("%4d   │ "),
-	"less -N":       numbered("%7d "),
-	"grep -n":       eachLine(func(n int) string { return fmt.Sprint(n, []string{":", "-"}[n%2]) }),
-	"grep -rn":      grep("deploy/app-2-prod/values.yaml"),
-	"no extension":  grep("id_rsa"),
-	"grep -r":       prefixed("./conf/app.yml-"),
-	"added":         prefixed("+"),
-	"removed":       prefixed("-"),
-	"plain diff":    prefixed("< "),
-	"quoted":        prefixed("> "),
-	"comment":       prefixed("# "),
-	"compose":       prefixed("web-1  | "),
-	"log time":      numbered("2025-03-14T09:26:%02d.123Z "),
-	"pod":           prefixed("[pod/web/app] "),
-	"git blame":     numbered("4d7b6661 (Jo Ann Doe 2025-03-14 09:26:53 +0100 %2d) "),
-	"git blame -s":  numbered("^4d7b666 %2d) "),
-	"git blame -e":  numbered("04712663 app/old.yaml (<jo@localhost> 2025-03-14 09:26:53 +0100 %2d) "),
-	"redis-cli":     numbered("%2d) "),
-	"numbered diff": func(s string) string { return numbered("%5d\t")(prefixed("+")(s)) },
-	"CRLF":          func(s string) string { return strings.ReplaceAll(numbered("%d\t")(s), "\n", "\r\n") },
+	"none":           prefixed(""),
+	"cat -n":         numbered("%6d\t"),
+	"number, tab":    numbered("%d\t"),
+	"number, arrow":  numbered("%4d→"),
+	"number, colon":  numbered("%d: "),
+	"L number":       numbered("L%d: "),
+	"number, bar":    numbered("%3d | "),
+	"bat":            numbered("%4d   │ "),
+	"less -N":        numbered("%7d "),
+	"grep -n":        eachLine(func(n int) string { return fmt.Sprint(n, []string{":", "-"}[n%2]) }),
+	"grep -rn":       grep("deploy/app-2-prod/values.yaml"),
+	"no extension":   grep("id_rsa"),
+	"grep -r":        prefixed("./conf/app.yml-"),
+	"added":          prefixed("+"),
+	"removed":        prefixed("-"),
+	"plain diff":     prefixed("< "),
+	"quoted":         prefixed("> "),
+	"comment":        prefixed("# "),
+	"compose":        prefixed("web-1  | "),
+	"log time":       numbered("2025-03-14T09:26:%02d.123Z "),
+	"pod":            prefixed("[pod/web/app] "),
+	"git blame":      numbered("4d7b6661 (Jo Ann Doe 2025-03-14 09:26:53 +0100 %2d) "),
+	"git blame -s":   numbered("^4d7b666 %2d) "),
+	"git blame -e":   numbered("04712663 app/old.yaml (<jo@localhost> 2025-03-14 09:26:53 +0100 %2d) "),
+	"porcelain":      porcelain(4),
+	"long porcelain": porcelain(1),
+	"redis-cli":      numbered("%2d) "),
+	"numbered diff":  func(s string) string { return numbered("%5d\t")(prefixed("+")(s)) },
+	"CRLF":           func(s string) string { return strings.ReplaceAll(numbered("%d\t")(s), "\n", "\r\n") },
 }
 
 // colour puts terminal codes at random places, also within words.
@@ -154,6 +170,14 @@ func TestSettingsInAnyDress(t *testing.T) {
 func TestDiffOfAValue(t *testing.T) {
 	in, secrets := plant(rand.New(rand.NewPCG(1, 1)), "@@ -1,4 +1,4 @@\n   - name: DB_PASSWORD\n-    value: §\n+    value: §\n   - name: HOST\n     value: keep1234\n")
 	requireHidden(t, in, secrets)
+}
+
+func TestBlameHeadersAreNoValues(t *testing.T) {
+	r := mustNew(t, nil)
+	for _, file := range []string{"password:\n  «hunter22»\n", "a: b\npassword:\nhost: db\n", "user,password\nann,«swordfish»\n"} {
+		in, want := split(porcelain(4)(file))
+		assert.Equal(t, want, anyMarker.ReplaceAllString(r.Text(in), "■"))
+	}
 }
 
 func TestDressingStays(t *testing.T) {

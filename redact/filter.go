@@ -272,6 +272,6 @@ func allAnchors() []anchor {
 	return slices.Concat(
 		shapeAnchors(), credentialAnchors(), urlAnchors(), commandAnchors(), keyAnchors(), tagAnchors(),
 		privateKeyAnchors(), loginAnchors(), tableAnchors(), pipeAnchors(), credentialFileAnchors(),
-		personalAnchors(), mediaAnchors(), escapeAnchors(), stylingAnchors(), markerAnchors(),
+		personalAnchors(), mediaAnchors(), escapeAnchors(), stylingAnchors(), blameAnchors(), markerAnchors(),
 	)
 }
