@@ -58,6 +58,9 @@ func (sc *scanner) assignment(s string, end int) int {
 	}
 	sc.valueBeforeKey(s, end, &p)
 	sc.textTable(s, end)
+	if at(s, end) == ',' {
+		sc.copiedValue(s, end, &p)
+	}
 	if oneOf(s, end, ",.") {
 		return 0
 	}

@@ -3,7 +3,7 @@ package redact
 import "strings"
 
 // In code, a secret is often a string a little way from its name: the argument
-// of a setter, or the default for a setting that is missing.
+// of a setter or of a copy, or the default for a setting that is missing.
 
 // quotedAt masks the string literal at s[i], if there is one, as a value that is tied to the key of p by l.
 func (sc *scanner) quotedAt(s string, i int, p *pair, l link) {
@@ -175,34 +175,84 @@ func (sc *scanner) callArgument(s string, open int, p *pair) {
 	}
 }
 
-// lastArgument returns the start of the last argument of the call that opens at
-// s[i], and the number of arguments. That is 0 if the call does not end nearby.
-func lastArgument(s string, i int) (start, count int) {
-	s = clip(s, i+maxRecord)
-	start = skipSpace(s, i+1, space)
-	count = 1
+// copiedValue masks the strings that a C function writes to the key of p, which
+// is its first argument and ends at s[comma]:
+//
+//	strncpy(cfg.password, "v", sizeof cfg.password)
+//	snprintf(cfg->api_key, size, "%s", "v")
+func (sc *scanner) copiedValue(s string, comma int, p *pair) {
+	function := calledWithFirst(s, p.keyStart)
+	isFormatted := strings.Contains(function, "sprintf") || strings.Contains(function, "snprintf")
+	if !isFormatted && !containsFold(function, "cpy") {
+		return
+	}
+	l := linkSpaced
+	if p.rule != rulePassword && hasOtherMeanings(p.rule, p.name) {
+		l = linkWeak // a lexer copies words to its token
+	}
+	call := clip(s, comma+maxRecord)
+	for at(call, comma) == ',' {
+		argument := skipSpace(call, comma+1, space)
+		comma = argumentEnd(call, argument)
+		isFormat := isFormatted && strings.Contains(call[argument:comma], "%")
+		if !isFormat {
+			sc.quotedAt(s, argument, p, l)
+		}
+	}
+}
+
+// calledWithFirst returns the name of the function in whose first argument s[i] stands, or "".
+func calledWithFirst(s string, i int) string {
+	depth := 0 // of casts
+	for k := i - 1; k >= max(0, i-64) && !oneOf(s, k, ",;{\n"); k-- {
+		switch {
+		case s[k] == ')':
+			depth++
+		case s[k] == '(' && depth > 0:
+			depth--
+		case s[k] == '(':
+			end := spanBack(s, k, 1, blank)
+			return s[spanBack(s, end, 32, word):end]
+		}
+	}
+	return ""
+}
+
+// argumentEnd returns the offset of the comma or bracket that ends the argument at s[i], or len(s).
+func argumentEnd(s string, i int) int {
 	for depth := 0; i < len(s); i++ {
 		if text := skipQuote(s, i); text > i {
 			end, _ := stringEnd(s, text, s[text-1], text-1-i)
 			i = max(skipQuote(s, end), end+1) - 1
 			continue
 		}
-		switch s[i] {
-		case '(':
+		switch {
+		case depth == 0 && oneOf(s, i, ",)"):
+			return i
+		case s[i] == '(':
 			depth++
-		case ')':
+		case s[i] == ')':
 			depth--
-			if depth == 0 {
-				return start, count
-			}
-		case ',':
-			if next := skipSpace(s, i+1, space); depth == 1 && at(s, next) != ')' {
-				start = next
-				count++
-			}
 		}
 	}
-	return 0, 0
+	return len(s)
+}
+
+// lastArgument returns the start of the last argument of the call that opens at
+// s[i], and the number of arguments. That is 0 if the call does not end nearby.
+func lastArgument(s string, i int) (start, count int) {
+	s = clip(s, i+maxRecord)
+	for {
+		start = skipSpace(s, i+1, space)
+		count++
+		i = argumentEnd(s, start)
+		if i == len(s) {
+			return 0, 0
+		}
+		if s[i] == ')' || at(s, skipSpace(s, i+1, space)) == ')' { // the last argument may have a comma after it
+			return start, count
+		}
+	}
 }
 
 // loginAnchors finds the calls whose last argument, after a user's name, is a password.

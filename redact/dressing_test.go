@@ -336,6 +336,24 @@ func TestNameAndValueApart(t *testing.T) {
 	)
 }
 
+func TestCopiesInC(t *testing.T) {
+	assertMasked(t,
+		`strcpy(cfg.password, "«swordfish»"); strcpy(cfg.user, "ann");`,
+		`strncpy(cfg->db_password, "«a, b) c»", sizeof(cfg->db_password) - 1);`,
+		`strlcpy((char *)wifi.sta.password, "«swordfish»", 64);`,
+		`strcpy_s(users[0].passwd, MIN(a, b), "«swordfish»");`,
+		`wcscpy (password, L"«swordfish»");`,
+		`memcpy(&ctx.api_key, "«<a20>»", 20); strcpy(token, "«Xk29fj3kd02mZq»");`,
+		`snprintf(password, sizeof password, "%.*s", 9, "«swordfish»");`,
+	)
+	requireHiddenInAnyDress(t, "strncpy(cfg.password,\n        \"§\", keep);\nputs(\"keep\");")
+	assertUnchanged(t,
+		`strcpy(cfg.password, ""); strcpy(password, argv[1]); strcpy(password, getenv("DB_PASS"));`,
+		`strcpy(token, "identifier"); strcpy(password_prompt, "Enter it"); strcpy(password, "YOUR_PASSWORD");`,
+		`sprintf(password, "%02x%02x", a, b); check(password, "too short"); shutil.copy(credentials, "backup");`,
+	)
+}
+
 func TestAccountsInOtherSpacesAndCases(t *testing.T) {
 	rng, r := rand.New(rand.NewPCG(4, 4)), mustNew(t, nil)
 	accounts := []string{"4111 1111 1111 1111", "3782 822463 10005", "DE89 3704 0044 0532 0130 00", "GB82 WEST 1234 5698 7654 32", "FR14 2004 1010 0505 0001 3M02 606"}

@@ -94,7 +94,7 @@ func skipValuePrefix(s string, i int, p *pair) int {
 	switch {
 	case name > i && p.link == linkSpaced && hasAt(s, name, " = ") && skipQuote(s, name+3) > name+3:
 		return name + len(" = ")
-	case name == i+1 && oneOf(s, i, "bru") && skipQuote(s, name) > name && is(s, skipQuote(s, name), alnum):
+	case name == i+1 && oneOf(s, i, "bruL") && skipQuote(s, name) > name && is(s, skipQuote(s, name), alnum):
 		return name
 	case at(s, name) == '(' && skipQuote(s, name+1) > name+1 && inList(s[i:name], "SecretStr SecretBytes Secret Some"):
 		return name + 1
