@@ -22,6 +22,8 @@ func (sc *scanner) scanUndressed(s string, seen progress) {
 		return
 	case seen.styling && nextStyling(s, 0) != noSubstitution:
 		decode = nextStyling
+	case seen.shownEnds:
+		decode = nextShownSpace
 	case seen.dressedKey:
 		decode = nextGutter // only a key's value is sought on other lines
 	default:
@@ -131,6 +133,30 @@ func terminalCodeEnd(s string, i int) int {
 	return i
 }
 
+// nextShownSpace is the decoder for the tabs and line ends that cat -A shows as "^I", "^M" and "$".
+func nextShownSpace(s string, from int) substitution {
+	for i := from; i < len(s); i++ {
+		switch {
+		case hasAt(s, i, "^I"):
+			return substitution{i, i + len("^I"), '\t'}
+		case hasAt(s, i, "^M$") && endsLine(s, i+len("^M$")):
+			return substitution{i, i + len("^M$"), removed}
+		case s[i] == '$' && endsLine(s, i+1):
+			return substitution{i, i + 1, removed}
+		}
+	}
+	return noSubstitution
+}
+
+// showsEnds reports whether the line that ends at s[end] and the next both end in "$", as in the output of cat -A.
+func showsEnds(s string, end int) bool {
+	if at(s, end-1) != '$' {
+		return false
+	}
+	next := nextLine(s, end)
+	return next < len(s) && at(s, lineEnd(s, next)-1) == '$'
+}
+
 // nextGutter is the decoder for what tools put before each line.
 func nextGutter(s string, from int) substitution {
 	if from > 0 {
@@ -178,6 +204,7 @@ func (sc *scanner) noteLine(s string, i int) {
 	line.dressed = line.dressed || followsBlameHeaders(s, line.start)
 	line.dressed = line.dressed && sc.dressings < maxDressings
 	sc.seen.dressedKey = sc.seen.dressedKey || line.dressed || isDiffContext(s, line.start, line.end)
+	sc.seen.shownEnds = sc.seen.shownEnds || showsEnds(s, line.end)
 }
 
 // isDiffContext reports whether s[start:end] may be an unchanged line of a diff, which shows no gutter.

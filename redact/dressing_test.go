@@ -265,6 +265,17 @@ func TestSensitiveColumns(t *testing.T) {
 	)
 }
 
+func TestShownTabsAndLineEnds(t *testing.T) {
+	assertMasked(t,
+		"user,password$\nann,«swordfish»$\nbob,«hunter2$»$\n",
+		"user,password^M$\nann,«swordfish»^M$\n",
+		"user^Ipassword^Irole$\nann^I«swordfish»^Iadmin$\n",
+		"     1\tuser,password$\n     2\tann,«swordfish»$\n",
+		"password,user$\n«swordfish»,ann$\n",
+	)
+	assertUnchanged(t, "^password$\n^username$\n", "user,role$\nann,token$\nbob,admin$\n")
+}
+
 func TestBrowserTools(t *testing.T) {
 	rng := rand.New(rand.NewPCG(3, 3))
 	labels := []string{

@@ -84,6 +84,7 @@ type progress struct {
 		dressed    bool
 	}
 	dressedKey bool // some such line was dressed, or is part of a diff
+	shownEnds  bool // some such line ends in the "$" of cat -A
 	styling    bool // it may have terminal codes or lookalike characters
 }
 
