@@ -145,7 +145,7 @@ func BenchmarkHostile(b *testing.B) {
 		"\x1b[1m", "\x1b]8;", "1\ttoken\n", "+token:\n", "a,password\n", "password,", "A  PASSWORD\n", "insert (password)values(", "<th>token</th>",
 		`"token" `, "name: token ", "setToken(", "login(", "echo a", "<<< ", "${TOKEN:", "aB+cDeF", "-----END PRIVATE KEY-----", "UFJJVkFURSBLRVk ", `[["token"],`,
 		"login <<A\n", "htpasswd -", "CREATE TABLE a(password)", "INSERT INTO a VALUES('", "[('token'),", "a password\n", "abcdef12 token",
-		strings.Repeat("a", 40) + " 1 1 committer-tz \n", "filename a\n\ttoken\n",
+		strings.Repeat("a", 40) + " 1 1 committer-tz \n", strings.Repeat("a", 40) + " 1 1\n\ttoken\n",
 		"a,password$\n", "strcpy(password,", ":*:", "a:5432:a:a:", "db:5432:a:a:a ", "TRUE\t/\t", "TRUE\t/\tTRUE\t0\ta\tb ",
 		"%25", `\`, `\/`, `\u005c`, "[", `{"a":`, `"data":"`, "data:;base64,", ",/9j/", "[REDACTED:", "[MEDIA:", "hooks.slack.com/",
 	} {

@@ -6,22 +6,24 @@ import "strings"
 // among the fields of its line.
 
 func credentialFileAnchors() []anchor {
-	return []anchor{
-		oneOfEach((*scanner).pgpassLine, ":", digits, digits, digits, digits, digits+":"),
+	anchors := []anchor{
+		wide((*scanner).pgpassLine, ":", digits, digits, digits, digits, digits+":"),
 		exact(":*:", (*scanner).pgpassLine),
-		// The end of TRUE or FALSE before a path, with a tab that is plain or escaped.
-		oneOfEach((*scanner).cookieJarLine, "US", "E", "\t", "/"),
-		oneOfEach((*scanner).cookieJarLine, "US", "E", `\`, `\t`, `\t/`),
 	}
+	for _, tab := range [...]string{"\t", `\t`, `\\t`, `\\\\t`} {
+		anchors = append(anchors, exact("TRUE"+tab+"/", (*scanner).cookieJarLine))
+		anchors = append(anchors, exact("FALSE"+tab+"/", (*scanner).cookieJarLine))
+	}
+	return anchors
 }
 
-// cookieJarLine masks the value in a line of a Netscape cookie jar, given an offset
-// in its first flag. Tabs separate the fields, and the expiry and the name may be empty:
+// cookieJarLine masks the value in a line of a Netscape cookie jar, given the start
+// of its first flag. Tabs separate the fields, and the expiry and the name may be empty:
 //
 //	domain  TRUE  /path  FALSE  expiry  name  value
 func (sc *scanner) cookieJarLine(s string, i int) int {
 	var fields [5]string // from the first flag to the name
-	start := spanBack(s, i, len("FALSE"), upper)
+	start := i
 	for k := range fields {
 		end := tokenEnd(s, start, maxRecord)
 		fields[k] = s[start:end]

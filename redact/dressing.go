@@ -201,7 +201,7 @@ func (sc *scanner) noteLine(s string, i int) {
 	line.end = lineEnd(s, i)
 	text := s[line.start:line.end]
 	line.dressed = isDiffMark(text, 0) || gutterLength(clip(text, 2*lookahead)) > 0 || strings.Contains(text, "\x1b[")
-	line.dressed = line.dressed || followsBlameHeaders(s, line.start)
+	line.dressed = line.dressed || isBlamedLine(s, line.start, line.end)
 	line.dressed = line.dressed && sc.dressings < maxDressings
 	sc.seen.dressedKey = sc.seen.dressedKey || line.dressed || isDiffContext(s, line.start, line.end)
 	sc.seen.shownEnds = sc.seen.shownEnds || showsEnds(s, line.end)
@@ -282,7 +282,7 @@ func blameEnd(line, word string) int {
 // maxBlameHeaders bounds the headers before one line of a file.
 const maxBlameHeaders = 16
 
-// blameAnchors notes a porcelain blame that shows no key, as that of a private key's file.
+// blameAnchors notes a porcelain blame even if no line shows a key, as in a private key's file.
 func blameAnchors() []anchor {
 	note := func(sc *scanner, _ string, _ int) int {
 		sc.seen.dressedKey = true
@@ -315,13 +315,9 @@ func blameHeadersEnd(s string, i int) int {
 	return i
 }
 
-// followsBlameHeaders reports whether the line at s[i] is a file's line in a porcelain blame.
-func followsBlameHeaders(s string, i int) bool {
-	if skipTab(s, i) == i {
-		return false
-	}
-	above := lineStart(s, lineBreakStart(s, i), max(0, i-maxRecord))
-	return isBlameCommit(s, above) || hasAt(s, above, "filename ")
+// isBlamedLine reports whether s[start:end] is a file's line in a porcelain blame, with more headers below it.
+func isBlamedLine(s string, start, end int) bool {
+	return skipTab(s, start) > start && isBlameCommit(s, nextLine(s, end))
 }
 
 // lineNumberEnd returns the end of the line number at line[i] with the mark

@@ -156,7 +156,7 @@ func first(i int, set uint64) (int, uint32) {
 
 // shares says how many buckets go to the wide anchors, and to the others by length.
 // A bucket is as lax as its shortest anchor, so lengths are kept apart.
-var shares = [window + 1]int{0: 6, 2: 1, 3: 7, 4: 7, 5: 5, 6: 3, 7: 3}
+var shares = [window + 1]int{0: 7, 2: 1, 3: 7, 4: 6, 5: 5, 6: 3, 7: 3}
 
 func newFilter(anchors []anchor) *filter {
 	// Neighbours share a bucket, and anchors that start alike let fewer strangers through.
