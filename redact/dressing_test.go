@@ -262,6 +262,8 @@ func TestSensitiveColumns(t *testing.T) {
 		"<table><tr><th>User</th><th>Password</th></tr>\n<tr><td>keep</td><td><code>§</code></td></tr></table>",
 		`{"rows": [["keep", "§"], ["keep", "§"]], "columns": ["user", "password"]}`,
 		`[["user", "api_key"], ["keep", "§"]]`,
+		"2023,2024,keep\n\nuser,2024,password\nkeep,7,§\n",
+		"7,keep,keep\nid,user,password\n8,keep,§\n",
 	)
 }
 
@@ -404,6 +406,8 @@ func TestPlainDataStays(t *testing.T) {
 		`{"label":"Password strength","value":"weak"}`, `{"selector":"#password-hint","text":"Eight or more"}`,
 		"| Setting | Value |\n|---|---|\n| password | yes |\n| hostname | database |\n",
 		"| Token | Meaning |\n|---|---|\n| IDENT | a name |\n", "NAME      SECRETS   AGE\ndefault   1         120d\n",
+		"parse5\t7.1\tHTML, parsed\npassword\t0.2\tA generator\npg8000\t1.31\tA driver\nsecp256k1\t5.0\tCurves\n",
+		"ann,12.50,login\nbob,3,reset password\neve,0.25,export2csv\n",
 		"f(user, password,\n  hostname, database)", "Password  string\nAddress1  string\n", "Password\n--------\nChoose a long one.\n",
 		"INSERT INTO users (name, password) VALUES ($1, $2), (:name, :password);",
 		`getpass("Password: "); client.getSecret("prod-db-1234567890"); r.Cookie("session"); ${PASSWORD:?is_not_set}`,

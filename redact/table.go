@@ -168,7 +168,14 @@ func (sc *scanner) delimitedTable(s string, start int, delimiter byte, isRuled b
 	// Code and prose have lists too, with a space after each comma or a comma at the end.
 	isList := delimiter == ',' && (strings.Contains(header, ", ") || strings.HasSuffix(header, ",")) ||
 		delimiter == ';' && strings.HasSuffix(header, ";") || hasAt(header, 0, "\t") || strings.Contains(header, "||")
-	doubtful := !isRuled && (isList || continuesTable(s, start, header, delimiter))
+
+	// Under a line with as many cells, this is rather a row that mentions a key.
+	above := rowAbove(s, start)
+	sameWidth := !isRuled && countByte(above, delimiter) == countByte(header, delimiter)
+	if sameWidth && shareNumberColumn(above, header, delimiter) {
+		return
+	}
+	doubtful := !isRuled && isList || sameWidth && !strings.Contains(above, ", ")
 	if !sc.readHeader(s, doubtful) {
 		return
 	}
@@ -192,9 +199,8 @@ func (sc *scanner) resumesTable(s string) bool {
 	return len(t.cells) == t.width && col.holdsSecret(t.cells[col.index].trim(s).in(s))
 }
 
-// continuesTable reports whether the line above the one at s[start] has as many
-// cells as header, which is then rather a row that mentions a key.
-func continuesTable(s string, start int, header string, delimiter byte) bool {
+// rowAbove returns the last line before the one at s[start] that is not a rule, if any.
+func rowAbove(s string, start int) string {
 	limit := max(0, start-maxRecord)
 	for start > limit {
 		end := lineBreakStart(s, start)
@@ -203,7 +209,25 @@ func continuesTable(s string, start int, header string, delimiter byte) bool {
 		}
 		start = lineStart(s, end, limit)
 		if line := s[start:end]; !isRuleLine(line) {
-			return countByte(line, delimiter) == countByte(header, delimiter) && !strings.Contains(line, ", ")
+			return line
+		}
+	}
+	return ""
+}
+
+// shareNumberColumn reports whether two rows have numbers, dates or versions in the
+// same column.
+func shareNumberColumn(a, b string, delimiter byte) bool {
+	isNumber := func(cell string) bool {
+		cell = strings.Trim(cell, ` "`)
+		return is(cell, 0, digit) && strings.Trim(cell, "0123456789.-:/") == ""
+	}
+	for a != "" && b != "" {
+		var cellA, cellB string
+		cellA, a, _ = strings.Cut(a, string(delimiter))
+		cellB, b, _ = strings.Cut(b, string(delimiter))
+		if isNumber(cellA) && isNumber(cellB) {
+			return true
 		}
 	}
 	return false
