@@ -51,7 +51,7 @@ const (
 
 // bill checks a span's usage and cost, and prices it if it has no cost yet.
 func (c *pass) bill(s *SpanRecord) {
-	c.cleanCostDetails(s)
+	c.boundCostDetails(s)
 	if s.Usage != nil {
 		if n, bad := s.Usage.badCount(); bad {
 			c.warn(s, "usage count %d; recorded as unmetered", n)
@@ -76,16 +76,22 @@ func (c CostSource) rank() int {
 	return slices.Index([]CostSource{CostTable, CostLoaded, CostCustom}, c)
 }
 
-// cleanCostDetails bounds and redacts the texts that explain a cost.
-func (c *pass) cleanCostDetails(s *SpanRecord) {
+// boundCostDetails cuts the lists that explain a cost.
+func (c *pass) boundCostDetails(s *SpanRecord) {
 	s.CostCaveats = bounded(c, s, "cost caveats", s.CostCaveats)
+	s.CostApproximate = s.CostApproximate || len(s.CostCaveats) > 0
+	if basis := s.CostBasis; basis != nil {
+		basis.OtherModels = bounded(c, s, "other models", basis.OtherModels)
+	}
+}
+
+// redactCostDetails redacts the texts that explain a cost.
+func (c *pass) redactCostDetails(s *SpanRecord) {
 	for i := range s.CostCaveats {
 		c.cleanNames(&s.CostCaveats[i])
 	}
-	s.CostApproximate = s.CostApproximate || len(s.CostCaveats) > 0
 	if basis := s.CostBasis; basis != nil {
 		c.cleanNames(&basis.Region)
-		basis.OtherModels = bounded(c, s, "other models", basis.OtherModels)
 		for i := range basis.OtherModels {
 			c.cleanNames(&basis.OtherModels[i].Model)
 		}

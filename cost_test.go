@@ -1,6 +1,8 @@
 package mcpd_test
 
 import (
+	"context"
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"testing"
@@ -75,5 +77,39 @@ func TestRepriceLiftsOnlyTheCaveatsOfPricing(t *testing.T) {
 		assert.Equal(t, tc.want, s.CostCaveats, name)
 		assert.Equal(t, tc.approximate, s.CostApproximate, name)
 		assert.InDelta(t, 3.5, *s.CostUSD, 1e-9, name)
+	}
+}
+
+func TestAModelWhoseNameIsMaskedKeepsItsPrice(t *testing.T) {
+	for model, secret := range map[string]string{
+		"jane@example.com/llama-3-8b":                   "jane",
+		"ft:gpt-4o-mini-2024-07-18:acme:token:9AbCdEf1": "9AbCdEf1",
+	} {
+		prices, err := price.New(price.Model{Name: model, Rates: price.Rates{Input: 3}})
+		require.NoError(t, err)
+		for _, ctx := range []context.Context{t.Context(), mcpd.WithBudget(t.Context(), mcpd.Budget{USD: 100})} {
+			r := newRig(t, mcpd.Options{Prices: prices})
+			ctx, run := r.StartAgent(ctx, "agent", mcpd.Correlation{})
+			_, call := mcpd.StartInference(ctx, mcpd.ModelRequest{Model: model})
+			call.SetUsage(mcpd.Usage{InputTokens: 1e6})
+			call.End(nil)
+
+			ingested := mcpd.SpanRecord{
+				TraceID: run.TraceID(), SpanID: mcpd.SpanID{1}, Kind: mcpd.KindModelInference, Start: time.Now(), End: time.Now(),
+				RequestModel: model, Usage: &mcpd.Usage{InputTokens: 2e6},
+				CostBasis: &mcpd.CostBasis{OtherModels: []mcpd.ModelUsage{{Model: "other-" + model}}},
+			}
+			require.NoError(t, r.Ingest(ctx, mcpd.Batch{Spans: []mcpd.SpanRecord{ingested}}))
+			require.NoError(t, r.Flush(ctx))
+
+			assert.InDelta(t, 3, run.Spent().USD, 1e-9, model)
+			trace, err := r.store.Trace(ctx, run.TraceID())
+			require.NoError(t, err)
+			assert.InDelta(t, 9, trace.Summary.CostUSD, 1e-9, model)
+			stored, err := json.Marshal(trace)
+			require.NoError(t, err)
+			assert.Contains(t, string(stored), "no rates for the model")
+			assert.NotContains(t, string(stored), secret)
+		}
 	}
 }

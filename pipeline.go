@@ -109,8 +109,15 @@ func (c *pass) cleanSpan(s *SpanRecord) error {
 	if err := checkSpan(s); err != nil {
 		return err
 	}
-	c.cleanRepeatedNames(&s.Name, &s.RequestModel, &s.Model)
+	c.cleanRepeatedNames(&s.Name)
 	c.checkDate(s)
+
+	// The price goes by the names as they were given, since a masked one may be another model's.
+	s.Model = cmp.Or(s.Model, s.RequestModel)
+	c.bill(s)
+	c.cleanRepeatedNames(&s.RequestModel, &s.Model)
+	c.redactCostDetails(s)
+
 	s.Kind = cmp.Or(s.Kind, KindGeneric)
 	if !s.Kind.Valid() {
 		c.warn(s, "kind %.64q; recorded as generic", c.cleanText(string(s.Kind)))
@@ -130,7 +137,6 @@ func (c *pass) cleanSpan(s *SpanRecord) error {
 	if s.Scope != scopeName {
 		c.cleanNames(&s.Scope)
 	}
-	s.Model = cmp.Or(s.Model, s.RequestModel)
 	s.ToolCallID = c.cleanCallID(s.ToolCallID)
 	s.ResponseID = c.cleanID(s.ResponseID)
 
@@ -160,7 +166,6 @@ func (c *pass) cleanSpan(s *SpanRecord) error {
 	for i := range s.Tools {
 		c.cleanTool(&s.Tools[i])
 	}
-	c.bill(s)
 	return nil
 }
 
