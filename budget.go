@@ -100,11 +100,15 @@ func AdmitCall(ctx context.Context) (context.Context, error) {
 // Spent returns what the model calls that have ended beneath the run have consumed,
 // those of nested runs included. It knows the calls of this package's builders and
 // of package provider, and not those that come from OpenTelemetry.
+//
+// It waits until the records that have ended so far are priced and redacted, but for no sink.
 func (r *Run) Spent() Spent {
 	if r == nil || !r.Recording() {
 		return Spent{}
 	}
-	r.own.rec.delivery.drain(intakeOnly) // see chargeCall
+	report := r.own.rec.delivery.drainUnreported(intakeOnly) // see chargeCall
+	go report()                                              // the caller may hold a lock that OnError takes
+
 	r.own.spentMu.Lock()
 	defer r.own.spentMu.Unlock()
 	return r.own.spent

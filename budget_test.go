@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -164,4 +165,22 @@ func TestSpentIsUpToDateWithoutABudget(t *testing.T) {
 	unmetered.End(nil)
 	require.NoError(t, r.Close())
 	assert.Equal(t, 1, run.Spent().Unpriced)
+}
+
+func TestSpentMayBeReadUnderALockThatOnErrorTakes(t *testing.T) {
+	r := newRig(t, mcpd.Options{})
+	ctx, run := r.start()
+
+	r.mu.Lock()
+	_, call := mcpd.StartInference(ctx, mcpd.ModelRequest{Model: "m"})
+	call.SetUsage(mcpd.Usage{InputTokens: -1})
+	call.End(nil)
+	assert.Equal(t, 1, run.Spent().Calls)
+	r.mu.Unlock()
+
+	assert.Eventually(t, func() bool {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return len(r.errs) == 1
+	}, time.Minute, time.Millisecond)
 }

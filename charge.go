@@ -17,9 +17,10 @@ type charge struct {
 
 // chargeCall sees to the charge for a model call that has just ended.
 //
-// A budget needs it at once, so there the call is priced ahead of the pipeline. A run
-// needs it only in [Run.Spent], which first drains its recorder's intake. So a call that
-// only such runs wait for is left to chargeCleaned, and End stays quick.
+// Usually that is left to chargeCleaned, so that End stays quick: a run needs the charge
+// only in [Run.Spent], which first drains its recorder's intake. The call is priced here
+// if a budget needs it at once, or if an outer run has another recorder, whose drain
+// would not find it.
 func (s *Span) chargeCall(status Status) {
 	if s.values.budget == nil && s.scope.hasOneRecorder() {
 		s.uncharged = true

@@ -32,6 +32,7 @@ package mcpd
 //
 //	over 1/8  Backlogged: unless the sink keeps up, large payloads are packed, so
 //	          that text which is sent again is held once (delivery_pack.go).
+//	over 1/2  They are packed even if the sink has kept up so far.
 //	over 3/4  Crowded: End and Ingest wait for room. The last quarter is left to
 //	          chunks, log lines and open spans, which cannot wait.
 //	full      Records are shed, the least valuable first (delivery_shed.go).
@@ -224,9 +225,16 @@ const (
 	intakeOnly    drainMode = false
 )
 
-// drain moves all that is in the intake to the queues.
+// drain moves all that is in the intake to the queues, and tells OnError of any faults.
 func (d *delivery) drain(mode drainMode) {
+	report := d.drainUnreported(mode)
+	report()
+}
+
+// drainUnreported is drain, but leaves it to the caller to report.
+func (d *delivery) drainUnreported(mode drainMode) (report func()) {
 	d.draining.Lock()
+	defer d.draining.Unlock()
 	d.mu.Lock()
 	failed := d.failedRuns
 	d.failedRuns = nil
@@ -251,9 +259,7 @@ func (d *delivery) drain(mode drainMode) {
 		d.broadcast()
 		d.mu.Unlock()
 	}
-	report := d.reporter.prepare(errs...)
-	d.draining.Unlock()
-	report()
+	return d.reporter.prepare(errs...)
 }
 
 // dispatchInferred dispatches what package provider has inferred from model calls.
