@@ -130,8 +130,12 @@ func (q *sinkQueue) size() int { return q.bytes + q.payloads.Size() }
 
 func (q *sinkQueue) backlogged() bool { return q.size() > q.capacity/8 }
 
-// needsPacking spares a sink that is working off a burst, which packing would slow down.
-func (q *sinkQueue) needsPacking() bool { return q.backlogged() && time.Since(q.keptUpAt) > keepUpTime }
+// needsPacking spares a sink that is working off a burst, which packing would slow down,
+// as long as half the queue is left in case the sink stalls.
+func (q *sinkQueue) needsPacking() bool {
+	keepsUp := time.Since(q.keptUpAt) <= keepUpTime && q.size() < q.capacity/2
+	return q.backlogged() && !keepsUp
+}
 
 // crowded counts the intake too, since all of that is on its way here.
 func (q *sinkQueue) crowded() bool {

@@ -207,6 +207,34 @@ func TestResentHistoryIsHeldOnce(t *testing.T) {
 	}
 }
 
+func TestResentHistoryIsHeldOnceForASinkThatHasJustKeptUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		sink := newGate()
+		var stalled atomic.Bool
+		r := newRig(t, mcpd.Options{QueueSize: 16 << 20, MaxWait: -1}, sinkFunc(func(ctx context.Context, b mcpd.Batch) error {
+			if stalled.Load() {
+				return sink.Write(ctx, b)
+			}
+			return nil
+		}))
+		ctx, _ := r.start()
+		resend := func(history string, times int) {
+			for range times {
+				_, s := mcpd.Start(ctx, mcpd.KindWorkflowStep, "step")
+				s.SetInput([]mcpd.Message{mcpd.TextMessage(mcpd.RoleUser, history), mcpd.TextMessage(mcpd.RoleUser, history), mcpd.TextMessage(mcpd.RoleUser, history)})
+				s.End(nil)
+				synctest.Wait()
+			}
+		}
+		resend(prose(1, 800_000), 3) // each is a backlog, and is written at once
+		stalled.Store(true)
+		resend(prose(2, 100_000), 150)
+
+		close(sink.open)
+		require.NoError(t, r.Flush(t.Context()))
+	})
+}
+
 // A field that is added to a message or a tool must come through a backlog too.
 func TestBacklogChangesNoRecord(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
