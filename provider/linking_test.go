@@ -3,6 +3,7 @@ package provider_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"slices"
@@ -369,12 +370,19 @@ func TestTheOldestAnswersAreForgotten(t *testing.T) {
 		response: `{"status":"completed","output":[{"type":"function_call","name":"save","arguments":"` + strings.Repeat("1", 1e6) + `"}]}`,
 	}
 	small := chat(user("Hello"), says("Hi."))
+	streamed := exchange{ // its answer is whole one read before its end
+		url: chatURL, request: `{"model":"m","stream":true,"stream_options":{"include_usage":true},"messages":[` + user("Hello") + `]}`,
+		header:   http.Header{"Content-Type": {"text/event-stream"}},
+		response: `data: {"choices":[{"index":0,"delta":{"content":"Hi."},"finish_reason":"stop"}]}` + "\n\n",
+		wrap:     func(r io.Reader) io.Reader { return io.MultiReader(r, strings.NewReader("data: [DONE]\n\n")) },
+	}
 	for name, c := range map[string]struct {
 		other     exchange
 		times     int
 		wantTools int // of a loop that spans the others, and one after them
 	}{
 		"many answers":             {small, 32_000, 2},
+		"many streamed answers":    {streamed, 32_000, 2},
 		"too many":                 {small, 33_000, 1},
 		"large arguments":          {large, 20, 2},
 		"too many large arguments": {large, 30, 1},

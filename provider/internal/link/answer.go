@@ -39,11 +39,8 @@ func (c *Call) ended(end inferred.Ending) (adopter [8]byte) {
 	l := c.linker
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	followed := false
-	if offered := l.memory.at(c.offered); offered.exists() {
-		followed = offered.followed
-		offered.withdrawn = !followed
-	}
+	offered := l.memory.at(c.offered)
+	followed := offered.exists() && offered.followed
 	if !followed {
 		c.remember(&end, &e, asked)
 	}
@@ -103,7 +100,8 @@ func (c *Call) digestAnswer(end *inferred.Ending) (e entry, asked []toolCall) {
 	return e, asked
 }
 
-// remember keeps an answer of the call, and begins a run if one could follow from it.
+// remember keeps an answer of the call, in place of any that it has offered, and begins
+// a run if one could follow from it.
 func (c *Call) remember(end *inferred.Ending, e *entry, asked []toolCall) answerNumber {
 	// Under an OpenTelemetry span a call needs a parent that does arrive. So there
 	// the run is recorded at once, and a failure, which is seldom repeated, gets none.
@@ -123,7 +121,7 @@ func (c *Call) remember(end *inferred.Ending, e *entry, asked []toolCall) answer
 	for _, call := range t.calls {
 		e.bytes += toolCallSize + len(call.name) + len(call.id) + len(call.arguments)
 	}
-	a := c.linker.memory.add(e, t)
+	a := c.linker.memory.replace(c.offered, e, t)
 
 	// After a failure the run still stands at its last answer, and a program may send
 	// that one's results again: to another model, or with a shorter history.

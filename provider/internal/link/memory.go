@@ -35,7 +35,7 @@ type entry struct {
 
 	failed, paused bool
 	followed       bool // a later call has been linked to it
-	withdrawn      bool // no later call may be
+	withdrawn      bool // it was offered early and has been replaced, so lookups skip it
 
 	number answerNumber
 	// keys ends at its first zero. For each, older is the last answer before this one.
@@ -99,6 +99,25 @@ func (m *memory) add(e *entry, t ties) answer {
 			m.newest[key] = a.number
 		}
 	}
+	return a
+}
+
+// replace is add for an answer that makes an older one void, if that exists. With the
+// same keys it takes the older one's room.
+func (m *memory) replace(older answerNumber, e *entry, t ties) answer {
+	a := m.at(older)
+	if !a.exists() {
+		return m.add(e, t)
+	}
+	if a.keys != e.keys {
+		a.withdrawn = true
+		return m.add(e, t)
+	}
+	e.number = a.number
+	e.older = a.older
+	m.bytes += e.bytes - a.bytes
+	*a.entry = *e
+	*a.ties = t
 	return a
 }
 
