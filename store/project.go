@@ -11,10 +11,10 @@ import (
 // store that keeps anything derived from them keeps this number with it, and
 // derives it again when the number is lower, never when it is higher.
 //
-// Raise it, once in a release, when a change makes the same records give another
-// result. [Summary.Start], and the index key of an id, mean the same under every
-// version, so that a store can find a trace that it has not yet derived again.
-const RulesVersion = 2
+// Raise it whenever a change makes the same records give another result.
+// [Summary.Start], and the index key of an id, mean the same under every version,
+// so that a store can find a trace that it has not yet derived again.
+const RulesVersion = 3
 
 // A Projection is all that queries and statistics need of a trace.
 type Projection struct {

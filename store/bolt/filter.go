@@ -116,6 +116,7 @@ func (b *filterBuilder) build(data []byte, compressedSize, rules int) {
 
 	b.encoded = binary.AppendUvarint(reusable(b.encoded), uint64(rules))
 	for eight := range slices.Chunk(b.marks, 8) {
+		// Multiplying by this moves the lowest bit of each of eight bytes into the top byte.
 		const gatherLowBits = 0x0102040810204080
 		b.encoded = append(b.encoded, byte(binary.LittleEndian.Uint64(eight)*gatherLowBits>>56))
 	}

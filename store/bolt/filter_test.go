@@ -1,12 +1,14 @@
 package bolt
 
 import (
+	"hash/crc32"
 	"math/rand/v2"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/mcpd-go/mcpd/store"
 	"github.com/mcpd-go/mcpd/store/backend"
 	"github.com/mcpd-go/mcpd/store/internal/codec"
 )
@@ -41,4 +43,16 @@ func TestEverySubstringPassesItsFilter(t *testing.T) {
 		}
 		require.False(t, newProbe([]string{"zanzibar", "a b c d e f g"}).passes(bitmap))
 	}
+}
+
+// Stored filters are trusted as long as the rules' version is the same. If this test
+// fails, raise store.RulesVersion, and then put the new checksum here.
+func TestFiltersChangeOnlyWithTheRules(t *testing.T) {
+	t.Parallel()
+	var block codec.Writer
+	block.String(`Plain words, 123  and C:\Users\alice`)
+	block.String(`{"text":"a \"quoted\"\nline, \u00fcber ЖУК 語"}`)
+	var builder filterBuilder
+	builder.build(block.Buf, 8000, store.RulesVersion)
+	require.Equal(t, uint32(0xe292be1b), crc32.ChecksumIEEE(builder.encoded))
 }

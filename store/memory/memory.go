@@ -44,7 +44,7 @@ type Store struct {
 	evicted    store.Deleted
 
 	// These serve descend. touched keeps the compiler from dropping its reads.
-	batch   [26]indexEntry
+	batch   [24]indexEntry
 	touched byte
 }
 
