@@ -11,7 +11,7 @@ type (
 	OriginalBody struct{}
 	// SinkCall is the recorder's call to a sink that is in progress.
 	SinkCall struct{}
-	// GivenAway, with any value, tells Recorder.Ingest that the caller has no more use
+	// GivenAway tells Recorder.Ingest, by any value, that the caller has no more use
 	// for the batch's lists of records and of messages, so that they need no copy.
 	GivenAway struct{}
 )
