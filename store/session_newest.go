@@ -30,7 +30,7 @@ func newestSessions(ctx context.Context, st Store, r SessionRequest) ([]Session,
 	const lookupCost = 8
 	budget := 20_000 + 100*r.Limit
 	page := []Session{}
-	seen := map[[2]string]bool{}
+	seen := map[sessionKey]bool{}
 	for turn, err := range All(ctx, st, q) {
 		if err != nil {
 			return nil, err
@@ -42,14 +42,14 @@ func newestSessions(ctx context.Context, st Store, r SessionRequest) ([]Session,
 		if budget < 0 {
 			return nil, errors.ErrUnsupported
 		}
-		project, id := turn.Correlation.Project, turn.Correlation.Session()
-		if id == "" || !turn.IsRun() || seen[[2]string{project, id}] {
+		k := sessionOf(&turn)
+		if k.id == "" || !turn.IsRun() || seen[k] {
 			continue
 		}
-		seen[[2]string{project, id}] = true
+		seen[k] = true
 		budget -= lookupCost
 
-		sum, err := sumSession(ctx, st, project, id)
+		sum, err := sumSession(ctx, st, k)
 		if err != nil {
 			return nil, err
 		}
@@ -63,17 +63,6 @@ func newestSessions(ctx context.Context, st Store, r SessionRequest) ([]Session,
 		page = page[:min(len(page), r.Limit)]
 	}
 	return page, nil
-}
-
-// sumSession adds up the turns of one session.
-func sumSession(ctx context.Context, st Store, project, id string) (*sessionSum, error) {
-	sum := &sessionSum{Session: Session{Project: project, ID: id}}
-	err := scanSummaries(ctx, st, Query{SessionID: id}, func(s *Summary) {
-		if s.IsRun() && s.Correlation.Project == project && s.Correlation.Session() == id {
-			sum.add(s)
-		}
-	})
-	return sum, err
 }
 
 // wants finishes a session, and reports whether it is of the request's classes and

@@ -67,7 +67,7 @@ func (st sessionScan) gather(ctx context.Context, q Query) (all []*sessionSum, w
 		all = whole.sums
 	default:
 		for _, s := range matched.sums {
-			whole, err := sumSession(ctx, st.Store, s.Project, s.ID)
+			whole, err := sumSession(ctx, st.Store, s.key())
 			if err != nil {
 				return nil, 0, err
 			}

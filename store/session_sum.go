@@ -46,7 +46,23 @@ func sumSessions(ctx context.Context, st Store, q Query, wanted func(sessionKey)
 	return sets[0], cmp.Or(errs...)
 }
 
+// sumSession adds up the turns of one session.
+func sumSession(ctx context.Context, st Store, k sessionKey) (*sessionSum, error) {
+	sum := newSessionSum(k)
+	err := scanSummaries(ctx, st, Query{SessionID: k.id}, func(s *Summary) {
+		if s.IsRun() && sessionOf(s) == k {
+			sum.add(s)
+		}
+	})
+	return sum, err
+}
+
+// A sessionKey names a session, whose id is unique only within its project.
 type sessionKey struct{ project, id string }
+
+func sessionOf(s *Summary) sessionKey {
+	return sessionKey{s.Correlation.Project, s.Correlation.Session()}
+}
 
 // A sessionSet sorts runs into their sessions.
 type sessionSet struct {
@@ -60,24 +76,24 @@ func (set *sessionSet) add(s *Summary) {
 	if !s.IsRun() {
 		return
 	}
-	k := sessionKey{s.Correlation.Project, s.Correlation.Session()}
+	k := sessionOf(s)
 	if k.id == "" {
 		set.without++
 		return
 	}
 	sum := set.byKey[k]
-	if sum == nil && !set.wanted(k) {
-		return
-	}
 	if sum == nil {
-		sum = &sessionSum{Session: Session{Project: strings.Clone(k.project), ID: strings.Clone(k.id)}}
+		if !set.wanted(k) {
+			return
+		}
+		sum = newSessionSum(k)
 		set.insert(sum)
 	}
 	sum.add(s)
 }
 
 func (set *sessionSet) insert(sum *sessionSum) {
-	set.byKey[sessionKey{sum.Project, sum.ID}] = sum
+	set.byKey[sum.key()] = sum
 	set.sums = append(set.sums, sum)
 }
 
@@ -85,7 +101,7 @@ func (set *sessionSet) insert(sum *sessionSum) {
 func (set *sessionSet) merge(other *sessionSet) {
 	set.without += other.without
 	for _, sum := range other.sums {
-		if own := set.byKey[sessionKey{sum.Project, sum.ID}]; own != nil {
+		if own := set.byKey[sum.key()]; own != nil {
 			own.merge(sum)
 		} else {
 			set.insert(sum)
@@ -99,6 +115,13 @@ type sessionSum struct {
 	turns    []briefTurn
 	userFrom briefTurn // the turn that gave UserID
 }
+
+// newSessionSum keeps none of the key's memory.
+func newSessionSum(k sessionKey) *sessionSum {
+	return &sessionSum{Session: Session{Project: strings.Clone(k.project), ID: strings.Clone(k.id)}}
+}
+
+func (s *sessionSum) key() sessionKey { return sessionKey{s.Project, s.ID} }
 
 // A briefTurn is what a session's state needs of a turn. Its times are in nanoseconds.
 type briefTurn struct {

@@ -122,8 +122,12 @@ func (s *Store) Partitions(ctx context.Context, q store.Query) ([]columns.Partit
 // Splits serves [store.Sessions] and [store.SessionStatistics]. Call those instead.
 func (s *Store) Splits(ctx context.Context, q store.Query, parts int) (splits []time.Time, err error) {
 	filter, err := backend.NewFilter(q, s.opts.Now())
-	if err != nil || hasIndex(filter) || s.opts.OnDamage != nil {
+	if err != nil {
 		return nil, err
+	}
+	// An index is quick without parts, and a damaged file's chunks may be unreadable.
+	if hasIndex(filter) || s.opts.OnDamage != nil {
+		return nil, nil
 	}
 	err = s.view(ctx, func(tx *readTx) error {
 		entries, err := tx.chunksWithin(chunks.RangeOf(filter))

@@ -62,7 +62,8 @@ func (sh *shard) check(ctx context.Context) error {
 	var faults []error
 	for _, table := range []string{"mcpd_records", "mcpd_summaries"} {
 		var sound uint8
-		if err := sh.query(ctx, "CHECK TABLE "+table+" SETTINGS check_query_single_value_result = 1", nil, []any{&sound}, nil); err != nil {
+		sql := "CHECK TABLE " + table + " SETTINGS check_query_single_value_result = 1"
+		if err := sh.query(ctx, sql, nil, []any{&sound}, nil); err != nil {
 			return err
 		}
 		if sound == 0 {

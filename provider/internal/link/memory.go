@@ -102,10 +102,10 @@ func (m *memory) add(e *entry, t ties) answer {
 	return a
 }
 
-// replace is add for an answer that makes an older one void, if that exists. With the
-// same keys it takes the older one's room.
-func (m *memory) replace(older answerNumber, e *entry, t ties) answer {
-	a := m.at(older)
+// replace is add for an answer that may have been offered before. If the offered one has
+// the same keys it is overwritten, and otherwise it is withdrawn.
+func (m *memory) replace(offered answerNumber, e *entry, t ties) answer {
+	a := m.at(offered)
 	if !a.exists() {
 		return m.add(e, t)
 	}
